@@ -1,0 +1,1 @@
+"""The channel between parties, and each conversation held over it."""

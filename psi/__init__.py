@@ -1,0 +1,1 @@
+"""Private set intersection, bytes in and bytes out."""

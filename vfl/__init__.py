@@ -1,0 +1,26 @@
+"""Vertical federated learning between parties that may not share their columns.
+
+Most programs need `connect` or `listen`, then `intersect` or `VerticalLogisticRegression`.
+"""
+
+from importlib import import_module
+from typing import Any
+
+# Loaded on first use, so that the command line starts without NumPy or scikit-learn.
+_EXPORTS = {
+    "protocols.errors": ["VflError", "InputError", "LinkError", "PartnerError", "ConvergenceError"],
+    "vfl.link": ["Link", "connect", "listen"],
+    "vfl.intersection": ["intersect"],
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'vfl' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
