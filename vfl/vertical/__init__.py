@@ -1,0 +1,1 @@
+"""The vertical job: training and prediction between parties that share customers."""
