@@ -1,0 +1,99 @@
+"""One map over batches: on this machine's threads, or on a Dask cluster.
+
+The tuned kernels and GMP's list functions release the GIL, so threads use every core.
+"""
+
+import contextlib
+import contextvars
+import functools
+import itertools
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from he.cluster import Cluster
+
+Shared = TypeVar("Shared")
+Batch = TypeVar("Batch")
+Result = TypeVar("Result")
+
+_cluster: "contextvars.ContextVar[Cluster | None]" = contextvars.ContextVar("cluster", default=None)
+_thread = threading.local()
+
+
+def run(
+    function: Callable[[Shared, Batch], Result], shared: Shared, batches: Iterable[Batch]
+) -> list[Result]:
+    """`[function(shared, batch) for batch in batches]`, in parallel.
+
+    `function` must be importable, `shared` and the batches picklable, and any randomness drawn
+    inside `function` from the operating system. A single batch runs in the calling thread.
+    """
+    batches = list(batches)
+    if len(batches) < 2 or (workers() == 1 and _cluster.get() is None):
+        return [function(shared, batch) for batch in batches]
+    task = functools.partial(_task, function)
+    if (remote := _cluster.get()) is not None:
+        return remote.run(task, shared, batches)
+    return list(_pool().map(task, itertools.repeat(shared), batches))
+
+
+def workers() -> int:
+    """How many batches can run at once. Inside a batch, that is one."""
+    if getattr(_thread, "busy", False):
+        return 1
+    remote = _cluster.get()
+    return _cores() if remote is None else remote.threads()
+
+
+def split(count: int, smallest: int, largest: int) -> list[slice]:
+    """Cut `count` items into near-equal batches that keep all workers busy.
+
+    No batch exceeds `largest`, and none is cut below `smallest` just to occupy a worker.
+    """
+    rounds = -(-count // (largest * workers()))
+    parts = max(min(rounds * workers(), count // smallest), -(-count // largest), 1)
+    return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+
+
+@contextlib.contextmanager
+def cluster(scheduler: Any) -> Iterator[None]:
+    """Run the batch work of this block on Dask, given a `Client` or a scheduler's address.
+
+    Workers receive private keys and plaintexts, so they must be as trusted as this process. The
+    choice is a context variable: it follows asyncio tasks and `asyncio.to_thread`, and other
+    parties in the same process do not share it. `None` means local threads.
+    """
+    with contextlib.ExitStack() as stack:
+        remote = None
+        if scheduler is not None:
+            from he.cluster import connect
+
+            remote = stack.enter_context(connect(scheduler))
+        stack.callback(_cluster.reset, _cluster.set(remote))
+        yield
+
+
+def _task(function: Callable[[Shared, Batch], Result], shared: Shared, batch: Batch) -> Result:
+    # A nested map runs in place: waiting for the pool from inside it could deadlock.
+    _thread.busy = True
+    try:
+        return function(shared, batch)
+    finally:
+        _thread.busy = False
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_cores(), thread_name_prefix="he")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # threads do not survive a fork

@@ -1,0 +1,193 @@
+"""Eight 64-bit lanes as a Numba type, with the AVX-512 IFMA instructions.
+
+Import this only when `he.backend.name()` is "ifma". Inside a `@jit` function, vectors take
+`+ - & | ^` with each other and `<< >>` with an integer. All of it wraps modulo 2^64, `>>` is
+logical, and nothing branches on a lane's value. Tuples of vectors stay in registers.
+
+Loads and stores treat a C-contiguous array of 64-bit words as flat, and check no bounds.
+"""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import operator
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import caching, cgutils, types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 8
+WORD = ir.IntType(64)
+VECTOR = ir.VectorType(WORD, LANES)
+
+_USES_SIMD = re.compile(rb"he\.simd|import simd|import numba")
+
+
+class Vector(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="u64x8")
+
+
+vector = Vector()
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Vector) -> None:
+        super().__init__(manager, numba_type, VECTOR)
+
+
+class _Cache(caching.FunctionCache):
+    """Numba's disk cache, which already keys its entries by CPU model and features."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        # Numba watches the function's own file only, but kernels inline code from others.
+        package = Path(inspect.getfile(self._py_func)).parent
+        return (
+            super()._index_key(signature, codegen),
+            _digest(package),
+            _digest(Path(__file__).parent),
+        )
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a damaged cache costs a compilation, not the run
+            self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
+@functools.cache
+def _digest(package: Path) -> str:
+    """A digest of the modules in a directory that use this one."""
+    sources = (path.read_bytes() for path in sorted(package.glob("*.py")))
+    return hashlib.sha256(b"".join(text for text in sources if _USES_SIMD.search(text))).hexdigest()
+
+
+def jit(function: Callable[..., Any]) -> Any:
+    """Compile a kernel at its first call. It releases the GIL, and is cached on disk.
+
+    The cache lies beside the source or, where that is read-only, in the user's cache directory.
+    """
+    kernel = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with contextlib.suppress(RuntimeError):  # no directory is writable
+        kernel._cache = _Cache(function)
+    return kernel
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call, which is quicker: it needs no Python wrapper."""
+    return numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+
+
+def emit_madd(builder: ir.IRBuilder, half: str, total: Any, a: Any, b: Any) -> Any:
+    """Emit `total` plus the low ("l") or high ("h") 52 bits of a product of 52-bit lanes."""
+    name = f"llvm.x86.avx512.vpmadd52{half}.uq.512"
+    function_type = ir.FunctionType(VECTOR, [VECTOR] * 3)
+    function = cgutils.get_or_insert_function(builder.module, function_type, name)
+    return builder.call(function, [total, a, b])
+
+
+def emit_splat(builder: ir.IRBuilder, word: Any) -> Any:
+    """Emit a vector with one word in every lane."""
+    first = builder.insert_element(VECTOR(None), word, WORD(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+def _address(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), VECTOR.as_pointer())
+
+
+def _holds_words(array: Any) -> bool:
+    return array.layout == "C" and array.dtype in (types.uint64, types.int64)
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """The eight words from `array.flat[index]` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), align=8)
+
+    return (vector(array, types.intp), emit) if _holds_words(array) else None
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write eight words from `array.flat[index]` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args), align=8)
+
+    return (types.void(array, types.intp, vector), emit) if _holds_words(array) else None
+
+
+@intrinsic
+def splat(typing: Any, word: Any) -> Any:
+    """One integer in every lane."""
+    return vector(types.uint64), lambda _, builder, __, args: emit_splat(builder, args[0])
+
+
+@intrinsic
+def madd_low(typing: Any, total: Any, a: Any, b: Any) -> Any:
+    """`total` + the low 52 bits of `a * b`. Only the low 52 bits of `a` and `b` are read."""
+    return vector(vector, vector, vector), lambda _, builder, __, args: emit_madd(
+        builder, "l", *args
+    )
+
+
+@intrinsic
+def madd_high(typing: Any, total: Any, a: Any, b: Any) -> Any:
+    """`total` + (`a * b` >> 52). Only the low 52 bits of `a` and `b` are read."""
+    return vector(vector, vector, vector), lambda _, builder, __, args: emit_madd(
+        builder, "h", *args
+    )
+
+
+@intrinsic
+def shift_signed(typing: Any, value: Any, count: Any) -> Any:
+    """An arithmetic shift to the right, for lanes that may be negative."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ashr(args[0], emit_splat(builder, args[1]))
+
+    return vector(vector, types.uint64), emit
+
+
+def _define(python_operator: Any, instruction: str, right: Any) -> None:
+    """Give vectors an operator that costs one instruction and no compilation of its own."""
+
+    @type_callable(python_operator)
+    def _(context: Any) -> Any:
+        return lambda a, b: vector if a == vector and isinstance(b, right) else None
+
+    @lower_builtin(python_operator, Vector, right)
+    def _(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        a, b = args
+        if right is not Vector:
+            b = emit_splat(builder, context.cast(builder, b, signature.args[1], types.uint64))
+        return getattr(builder, instruction)(a, b)
+
+
+for _operators, _instruction, _right in (
+    ((operator.add, operator.iadd), "add", Vector),
+    ((operator.sub, operator.isub), "sub", Vector),
+    ((operator.and_, operator.iand), "and_", Vector),
+    ((operator.or_, operator.ior), "or_", Vector),
+    ((operator.xor, operator.ixor), "xor", Vector),
+    ((operator.lshift, operator.ilshift), "shl", types.Integer),
+    ((operator.rshift, operator.irshift), "lshr", types.Integer),
+):
+    for _operator in _operators:
+        _define(_operator, _instruction, _right)
