@@ -1,0 +1,161 @@
+"""Labels for each task, and a clear word when a label belongs to another task."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from protocols.errors import InputError
+from vfl.tables import Categories, Table, as_table, read_categories, read_column
+from vfl.tables.cells import PLACEHOLDERS, as_text, counted, fold, listed, quoted, tidy
+from vfl.tables.numbers import Number
+
+TASKS = ("binary", "multiclass", "linear", "poisson")
+MAX_CLASSES = 100
+
+
+@dataclass(frozen=True)
+class Labels:
+    """One label a row. `values` means nothing where `known` is false."""
+
+    known: np.ndarray
+    values: np.ndarray  # int64 positions in `classes`, or float64 for linear and poisson
+    classes: list[str] = field(default_factory=list)  # as first spelled; for binary, positive last
+    notices: list[str] = field(default_factory=list)
+
+
+def read_labels(
+    data: Any, task: str = "binary", positive: Any = None, *, column: str | None = None
+) -> Labels:
+    """Read the labels in `data`: a sequence of values, or a table and the name of its `column`.
+
+    Classes sort as numbers if they all are, and otherwise as text, ignoring case and space. Of two,
+    the last is the positive one, unless `positive` names the other.
+    """
+    if task not in TASKS:
+        raise InputError(f"--task is one of {listed(TASKS)}, not {quoted(task)}.")
+    if positive is not None and task != "binary":
+        raise InputError(f"--positive is for two classes, not for --task {task}. Leave it out.")
+    table = as_table(data)
+    if column is None and len(table.names) != 1:
+        raise InputError(f"The label must be one column, not {len(table.names)}.")
+    name = table.names[0] if column is None else table.find(column)
+    subject = "The label" if column is None else f"The label {quoted(name)} in {table.source.name}"
+    if task in ("linear", "poisson"):
+        labels = _amounts(table, name, subject, task)
+    else:
+        labels = _classes(table, name, subject, task, positive)
+    if missing := int(np.count_nonzero(~labels.known)):
+        labels.notices.append(f"Left out {counted(missing, 'row')} with no label.")
+    return labels
+
+
+def _amounts(table: Table, name: str, subject: str, task: str) -> Labels:
+    column = read_column(table, name)
+    if isinstance(column, Categories):
+        levels = [level for level in column.levels if level]
+        _need_variety(subject, levels)
+        raise InputError(
+            f"{subject} holds text ({listed(levels, 5)}), but --task {task} needs numbers. "
+            f"Use --task {'binary' if len(levels) == 2 else 'multiclass'}."
+        )
+    values = column.values
+    known = ~np.isnan(values)
+    _need_variety(subject, [as_text(value) for value in np.unique(values[known])[:2]])
+    if task == "poisson" and (wrong := known & ~_is_count(values)).any():
+        row = int(np.argmax(wrong))
+        raise InputError(
+            f"{table.place(row, name)}: {values[row]:g} is not a count (0, 1, 2, ...), which "
+            "--task poisson needs. Use --task linear."
+        )
+    return Labels(known, np.where(known, values, 0.0))
+
+
+def _classes(table: Table, name: str, subject: str, task: str, positive: Any) -> Labels:
+    column = read_categories(table, name)
+    present, first = np.unique(column.codes, return_index=True)
+    texts = table.text(name)
+    spelled = {
+        column.levels[code]: tidy(texts[row])
+        for code, row in zip(present.tolist(), first.tolist(), strict=True)
+        if column.levels[code]
+    }
+    # "None" or "-" is a class, unless the label is complete without it.
+    firm = [level for level in spelled if level not in PLACEHOLDERS]
+    numeric = all(Number(level).readings for level in firm)
+    if len(firm) >= 2 and (task == "binary" or numeric):
+        spelled = {level: spelled[level] for level in firm}
+    keys: dict[str, Any] = {level: _key(level) for level in spelled}
+    if not all(isinstance(key, float) for key in keys.values()):
+        keys = {level: level for level in spelled}
+    names = {keys[level]: _plain(spelled[level]) for level in reversed(spelled)}
+    order = sorted(names)
+    _need_variety(subject, [names[key] for key in order])
+    if (task == "binary" and len(order) > 2) or len(order) > MAX_CLASSES or _measured(order):
+        raise _too_many(table, name, subject, task, column, spelled)
+    if positive is not None:
+        wanted = fold(as_text(positive))
+        key = _key(wanted) if isinstance(order[0], float) else wanted
+        if key not in order:
+            raise InputError(
+                f"{subject} has no class {quoted(as_text(positive))}. "
+                f"Give --positive one of {listed(names[key] for key in order)}."
+            )
+        order.sort(key=key.__eq__)
+    positions = [order.index(keys[level]) if level in keys else -1 for level in column.levels]
+    values = np.array(positions, dtype=np.int64)[column.codes]
+    return Labels(values >= 0, np.maximum(values, 0), [names[key] for key in order])
+
+
+def _key(level: str) -> float | str:
+    """A class's number if it is one, so that 1, 01 and 1,0 are the same class."""
+    return next(iter(Number(level).readings.values()), level)
+
+
+def _plain(spelling: str) -> str:
+    return fold(spelling) if Number(spelling).readings else spelling
+
+
+def _measured(order: list[Any]) -> bool:
+    """Whether so many fractional values must be amounts, not classes."""
+    return len(order) > 10 and isinstance(order[0], float) and not all(map(float.is_integer, order))
+
+
+def _is_count(values: np.ndarray) -> np.ndarray:
+    return (values >= 0) & (values == np.floor(values))
+
+
+def _need_variety(subject: str, values: list[str]) -> None:
+    if not values:
+        raise InputError(f"{subject} is empty in every row. Check that it is the right column.")
+    if len(values) == 1:
+        raise InputError(
+            f"{subject} has only one value, {quoted(values[0])}, so there is nothing to learn. "
+            "Include rows of each outcome, with the outcome written in: an empty label is unknown."
+        )
+
+
+def _too_many(
+    table: Table, name: str, subject: str, task: str, column: Categories, spelled: dict[str, str]
+) -> InputError:
+    counts = dict(zip(column.levels, column.counts().tolist(), strict=True))
+    levels = sorted(spelled, key=lambda level: -counts[level])
+    keys = [_key(level) for level in levels]
+    tasks = ["--task multiclass for classes"]
+    if len(levels) > MAX_CLASSES or task == "multiclass":
+        tasks = []
+    if all(isinstance(key, float) for key in keys):
+        tasks = [] if _measured(keys) else tasks
+        tasks.append("--task linear for an amount")
+        if _is_count(np.array(keys)).all():
+            tasks.append("--task poisson for a count")
+    takes = "two" if task == "binary" else f"at most {MAX_CLASSES} classes"
+    message = (
+        f"{subject} has {len(levels):,} different values "
+        f"({listed((spelled[level] for level in levels), 6)}), but --task {task} takes {takes}. "
+    )
+    message += f"Use {', or '.join(tasks)}." if tasks else "Check that it is the right column."
+    if task == "binary" and len(levels) <= 6 and counts[levels[2]] < 10:
+        row = int(np.argmax(column.codes == column.levels.index(levels[2])))
+        message += f" If {quoted(spelled[levels[2]])} is a slip, see {table.place(row, name)}."
+    return InputError(message)

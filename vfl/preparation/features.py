@@ -1,0 +1,131 @@
+"""The stored rule by which each input column becomes numbers."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from protocols.errors import InputError
+from vfl.tables import Categories, Table, as_table, read_categories, read_numbers
+from vfl.tables.cells import counted, listed
+
+MAX_PREPARED_COLUMNS = 2_000
+
+
+class Numeric(msgspec.Struct, tag="number", frozen=True, omit_defaults=True):
+    """One column of numbers or dates: gaps are filled, caps applied, then it is standardised."""
+
+    source: str
+    mean: float
+    scale: float
+    fill: float | None = None  # the mean, if not given
+    low: float | None = None
+    high: float | None = None
+    dates: bool = False
+    style: str | None = None  # the decimal mark or date order in training
+
+    def __post_init__(self) -> None:
+        if not self.scale > 0:
+            raise ValueError("a scale must be positive")
+
+    @property
+    def names(self) -> list[str]:
+        return [self.source]
+
+    def read(self, table: Table, name: str) -> np.ndarray:
+        return read_numbers(table, name, self.dates, self.style).values
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        values = np.where(np.isnan(values), self.mean if self.fill is None else self.fill, values)
+        if self.low is not None or self.high is not None:
+            values = np.clip(values, self.low, self.high)
+        return ((values - self.mean) / self.scale)[:, None]
+
+
+class Categorical(msgspec.Struct, tag="category", frozen=True, omit_defaults=True):
+    """One 0/1 column for each of `levels`, which are folded as `Categories` gives them.
+
+    Any other value, rare or unseen, counts as the level `fallback`. Without one it goes to a last
+    column of its own if `pooled`, and otherwise to none.
+    """
+
+    source: str
+    levels: list[str]
+    pooled: bool = False
+    fallback: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.fallback is not None and self.fallback not in self.levels:
+            raise ValueError("the fallback must be one of the levels")
+
+    @property
+    def names(self) -> list[str]:
+        levels = [level or "(missing)" for level in self.levels] + ["(other)"] * self.pooled
+        return [f"{self.source}={level}" for level in levels]
+
+    def read(self, table: Table, name: str) -> Categories:
+        return read_categories(table, name)
+
+    def encode(self, column: Categories) -> np.ndarray:
+        positions = {level: at for at, level in enumerate(self.levels)}
+        other = len(self.levels) if self.fallback is None else positions[self.fallback]
+        targets = np.array([positions.get(level, other) for level in column.levels], np.int64)
+        return targets[column.codes][:, None] == np.arange(len(self.levels) + self.pooled)
+
+
+class Preparation(msgspec.Struct, tag="preparation", frozen=True):
+    """How a table becomes a matrix. `prepare` fits one; it can also be built from agreed figures.
+
+    Each row is transformed on its own, so it gets the same numbers alone as in any batch.
+    """
+
+    features: list[Numeric | Categorical]
+    notices: list[str] = []
+    inputs: list[str] = []  # every column offered in training, to name those of a bare array
+
+    def __post_init__(self) -> None:
+        if len(self.names) > MAX_PREPARED_COLUMNS:
+            raise InputError(
+                f"The table makes {len(self.names):,} columns once its categories are spread out, "
+                f"and the limit is {MAX_PREPARED_COLUMNS:,}. Leave some columns out."
+            )
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each prepared column."""
+        return [name for feature in self.features for name in feature.names]
+
+    @property
+    def sources(self) -> list[str]:
+        """The input column behind each prepared column."""
+        return [feature.source for feature in self.features for _ in feature.names]
+
+    def transform(self, data: Any) -> np.ndarray:
+        """The prepared matrix. Columns are found by name, so their order and extras are free."""
+        table = as_table(data)
+        matrix = np.empty((len(table), len(self.names)), order="F")
+        start = 0
+        for feature, name in zip(self.features, self._locate(table), strict=True):
+            column: Any = feature.read(table, name)
+            block = feature.encode(column)
+            matrix[:, start : start + block.shape[1]] = block
+            start += block.shape[1]
+        return matrix
+
+    def _locate(self, table: Table) -> list[str]:
+        needed = [feature.source for feature in self.features]
+        if not table.source.named and self.inputs:
+            if len(table.names) != len(self.inputs):
+                raise InputError(
+                    f"The data has {counted(len(table.names), 'column')}, but the model was "
+                    f"trained on {len(self.inputs)}: {listed(self.inputs)}. "
+                    "Give a single row as [[...]]."
+                )
+            by_position = dict(zip(self.inputs, table.names, strict=True))
+            needed = [by_position.get(name, name) for name in needed]
+        if absent := [name for name in needed if not table.has(name)]:
+            raise InputError(
+                f"{table.source.name} lacks {listed(absent)}, which the model was trained on. "
+                f"Its columns are {listed(table.names, 30)}. Add what is missing, even if empty."
+            )
+        return needed

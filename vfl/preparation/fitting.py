@@ -1,0 +1,195 @@
+"""Fitting a preparation to the training rows, under the guards on rare values and leverage.
+
+A gradient is a sum over rows. A column that marks only a few rows, or a row that stands alone in
+some direction, would let that sum show those rows' labels.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from protocols.errors import InputError
+from vfl.preparation.features import Categorical, Numeric, Preparation
+from vfl.preparation.leverage import MAX_LEVERAGE, next_extreme, outlying_rows
+from vfl.tables import Categories, Numbers, as_table, column_types
+from vfl.tables.cells import counted, quoted
+from vfl.tables.limits import check_size
+
+MIN_ROWS = 10  # the fewest rows that a level, a pool or a flag may mark
+MAX_LEVELS = 100
+_CAPPABLE_SHARE = 0.05  # capping a column with less of a row's leverage would not help
+_ISOLATES = f"it singled out a row (leverage over {MAX_LEVERAGE})"
+
+
+def prepare(data: Any, *, guards: bool = True) -> Preparation:
+    """Fit a preparation to the rows that will train, without their ID and label columns.
+
+    `guards=False` keeps rare values and outliers. It is for a fit that no partner sees.
+    """
+    table = as_table(data)
+    if not len(table):
+        raise InputError(f"{table.source.name} has no rows to train on.")
+    least = MIN_ROWS if guards else 1
+    drafts: list[_Draft] = []
+    types, notices = column_types(table)
+    for column_type in types:
+        name, column = column_type.name, column_type.read(table)
+        if isinstance(column, Numbers):
+            drafts.append(_NumberDraft(name, least, column))
+        else:
+            drafts.append(_CategoryDraft(name, least, column))
+        drafts[-1].fit()
+    check_size("The prepared table", len(table), len(_assemble(drafts).names))
+    while guards and _mend_leverage([draft for draft in drafts if draft.feature], len(table)):
+        pass
+    notices += [f"Column {quoted(draft.name)}: {draft.notice}." for draft in drafts if draft.notice]
+    return Preparation(_assemble(drafts).features, notices, table.names)
+
+
+@dataclass
+class _NumberDraft:
+    name: str
+    least: int
+    column: Numbers
+    low: float | None = None
+    high: float | None = None
+    feature: Numeric | None = None
+    notice: str = ""
+
+    def fit(self) -> None:
+        values = np.clip(self.column.values, self.low, self.high)
+        gaps = np.isnan(values)
+        known, missing = values[~gaps], int(gaps.sum())
+        distinct, counts = np.unique(known, return_counts=True)
+        marked = len(known) - counts.max()
+        fill, changes = float(known.mean()), []
+        if len(distinct) == 1 and missing:
+            # A tick box: one value or nothing. The mean would erase the difference.
+            self.high = float(distinct[0])
+            self.low = fill = self.high - max(1.0, abs(self.high))
+            marked = min(missing, len(known))
+            changes.append("it holds one value or none, and is used as a flag")
+        else:
+            if missing:
+                changes.append(f"filled {counted(missing, 'gap')} with the mean")
+            for side, cap in (("below", self.low), ("above", self.high)):
+                if cap is not None:
+                    changes.append(f"capped values {side}, as {_ISOLATES}")
+        values[gaps] = fill
+        mean, scale = float(values.mean()), float(values.std())
+        if not marked or scale <= 1e-14 * abs(mean):
+            return self.drop("it is constant")
+        if marked < self.least:
+            return self.drop(f"it sets apart fewer than {self.least} rows")
+        column = self.column
+        self.feature = Numeric(
+            self.name, mean, scale, fill, self.low, self.high, column.dates, column.style
+        )
+        self.notice = "; ".join(["read as dates"] * column.dates + changes)
+
+    def encode(self) -> np.ndarray:
+        return self.feature.encode(self.column.values) if self.feature else np.empty(0)
+
+    def cap(self, row: int) -> bool:
+        """Pull `row` in to the next most extreme value, if it is the most extreme."""
+        values = np.clip(self.column.values, self.low, self.high)
+        bound = next_extreme(values, row)
+        if bound is None:
+            return False
+        self.low, self.high = (self.low, bound) if bound < values[row] else (bound, self.high)
+        self.fit()
+        return True
+
+    def remove(self, part: int) -> None:
+        self.drop(_ISOLATES)
+
+    def drop(self, reason: str) -> None:
+        self.feature, self.notice = None, f"left out, as {reason}"
+
+
+@dataclass
+class _CategoryDraft:
+    name: str
+    least: int
+    column: Categories
+    barred: set[str] = field(default_factory=set)
+    may_pool: bool = True
+    feature: Categorical | None = None
+    notice: str = ""
+
+    def fit(self) -> None:
+        counts = {
+            level: count
+            for level, count in zip(self.column.levels, self.column.counts().tolist(), strict=True)
+            if count
+        }
+        total = sum(counts.values())
+        by_size = sorted(counts, key=lambda level: -counts[level])
+        kept = [v for v in by_size if counts[v] >= self.least and v not in self.barred][:MAX_LEVELS]
+        rest = total - sum(counts[level] for level in kept)
+        pooled = self.may_pool and rest >= self.least
+        if len(kept) + pooled < 2:
+            rare = f"fewer than two of its values have {self.least} rows"
+            return self.drop(_ISOLATES if self.barred or not self.may_pool else rare)
+        # Rows of a pool too small for a column join the commonest level. Left in no column at all,
+        # they would be marked just as well: as one minus the sum of the others.
+        if len(kept) + pooled == 2:
+            self.feature = Categorical(self.name, kept[-1:])
+        else:
+            self.feature = Categorical(self.name, sorted(kept), pooled, None if pooled else kept[0])
+        if rest:
+            where = "pooled" if pooled else "counted as the commonest value"
+            self.notice = f"{counted(len(counts) - len(kept), 'rare value')} {where}"
+            if self.barred or not self.may_pool:
+                self.notice += f", as {_ISOLATES}"
+
+    def encode(self) -> np.ndarray:
+        return self.feature.encode(self.column) if self.feature else np.empty(0)
+
+    def cap(self, row: int) -> bool:
+        return False
+
+    def remove(self, part: int) -> None:
+        if self.feature and part < len(self.feature.levels):
+            self.barred.add(self.feature.levels[part])
+        else:
+            self.may_pool = False
+        self.fit()
+
+    def drop(self, reason: str) -> None:
+        self.feature, self.notice = None, f"left out, as {reason}"
+
+
+_Draft = _NumberDraft | _CategoryDraft
+
+
+def _assemble(drafts: list[_Draft]) -> Preparation:
+    return Preparation([draft.feature for draft in drafts if draft.feature])
+
+
+def _mend_leverage(drafts: list[_Draft], rows: int) -> bool:
+    """Change one column for each row of too much leverage. Returns whether there was such a row."""
+    owners = [
+        (at, part)
+        for at, draft in enumerate(drafts)
+        for part in range(len(_assemble([draft]).names))
+    ]
+    matrix = np.empty((rows, len(owners)), order="F")
+    start = 0
+    for draft in drafts:
+        block = draft.encode()
+        matrix[:, start : start + block.shape[1]] = block
+        start += block.shape[1]
+    changed: set[int] = set()
+    for row, shares in outlying_rows(matrix):
+        blamed = np.argsort(-shares, kind="stable")
+        suspects = [owners[column][0] for column in blamed if shares[column] > _CAPPABLE_SHARE]
+        worst, part = owners[blamed[0]]
+        if changed.intersection([worst, *suspects]):
+            continue  # that change may have mended this row too
+        capped = next((at for at in suspects if drafts[at].cap(row)), None)
+        if capped is None:
+            drafts[worst].remove(part)
+        changed.add(worst if capped is None else capped)
+    return bool(changed)

@@ -1,0 +1,166 @@
+"""Files that the toolkit writes: whole or not at all, and stamped with a format version.
+
+A stored struct declares its format as two class variables:
+
+    class Model(msgspec.Struct):
+        FORMAT: ClassVar[str] = "vfl-vertical-model"
+        VERSION: ClassVar[int] = 1
+
+On disk it is one JSON object: `format`, `version`, then the struct's own fields.
+"""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+import msgspec
+
+from protocols.errors import InputError
+
+MODEL_FILE = "model.json"
+MAX_STORED_BYTES = 256 << 20
+
+PathLike = str | os.PathLike[str]
+Stored = TypeVar("Stored", bound=msgspec.Struct)
+
+
+class StoredFileError(InputError):
+    """A stored file is damaged, of another kind, or from another version."""
+
+
+class _Stamp(msgspec.Struct):
+    format: str
+    version: int
+
+
+@contextmanager
+def open_atomic(path: PathLike, *, secret: bool = False) -> Iterator[BinaryIO]:
+    """Open a file that takes the name `path` only once the block has ended well."""
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".vfl-{secrets.token_hex(6)}.tmp")
+    with _writing(path):
+        _refuse_special(path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        mode = target.stat().st_mode & 0o777 if target.exists() else 0o666
+        mode = 0o600 if secret else mode
+        try:
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(draft, target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def write_atomic(path: PathLike, data: bytes | str, secret: bool = False) -> None:
+    """Write `data` (text as UTF-8). A secret file is readable by its owner alone."""
+    with open_atomic(path, secret=secret) as file:
+        file.write(data.encode() if isinstance(data, str) else data)
+
+
+def save(path: PathLike, struct: msgspec.Struct, secret: bool = False) -> None:
+    """Store a struct as JSON under its format name and version."""
+    stamp = _stamp_of(type(struct))
+    fields = msgspec.to_builtins(stamp) | msgspec.to_builtins(struct)
+    write_atomic(path, msgspec.json.format(msgspec.json.encode(fields)) + b"\n", secret)
+
+
+def load(path: PathLike, kind: type[Stored]) -> Stored:
+    """Read back what `save` stored, checking its format, its version and every field."""
+    data = _read(path)
+    found, wanted = _decode(path, data, _Stamp), _stamp_of(kind)
+    if found.format != wanted.format:
+        raise StoredFileError(
+            f"{path} holds a {found.format[:60]!r}, but a {wanted.format!r} is needed here. "
+            "Check the path."
+        )
+    if found.version != wanted.version:
+        raise StoredFileError(
+            f"{path} has format version {found.version}, and this vfl-toolkit reads version "
+            f"{wanted.version}. Use the release that wrote it, or make it again with this one."
+        )
+    return _decode(path, data, kind)
+
+
+def model_format(directory: PathLike) -> str:
+    """The format name of the model in `directory`."""
+    path = Path(directory, MODEL_FILE)
+    if not os.path.isfile(path):
+        raise InputError(
+            f"There is no {MODEL_FILE} in {directory}. Name the folder that training wrote (--out)."
+        )
+    return _decode(path, _read(path), _Stamp).format
+
+
+def claim_output(directory: PathLike, overwrite: bool = False) -> Path:
+    """Make the folder for a model, and find out now if the model could not be written there."""
+    folder = Path(directory)
+    if os.path.isfile(folder):
+        raise InputError(f"{folder} is a file, and the output is a folder. Choose another --out.")
+    if os.path.exists(folder / MODEL_FILE) and not overwrite:
+        raise InputError(
+            f"{folder} already holds a finished model. Choose another --out, or add --overwrite."
+        )
+    claim_file(folder / MODEL_FILE)
+    return folder
+
+
+def claim_file(path: PathLike, *inputs: PathLike) -> Path:
+    """Find out now if `path` could not be written, or would replace one of `inputs`."""
+    target = Path(path)
+    with _writing(path):
+        _refuse_special(path)
+        if target.exists() and any(os.path.exists(i) and target.samefile(i) for i in inputs):
+            raise InputError(f"Writing {path} would replace the input. Choose another --out.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=target.parent).close()
+    return target
+
+
+@contextmanager
+def _writing(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror or error}. Choose another place.",
+            told="it could not write its output",
+        ) from error
+
+
+def _refuse_special(path: PathLike) -> None:
+    # Renaming over a device or a pipe would replace it.
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise InputError(f"{path} is a folder or a device. Name a file to write.")
+
+
+def _stamp_of(kind: Any) -> _Stamp:
+    return _Stamp(kind.FORMAT, kind.VERSION)
+
+
+def _read(path: PathLike) -> bytes:
+    try:
+        if os.path.getsize(path) > MAX_STORED_BYTES:
+            raise StoredFileError(
+                f"{path} is over {MAX_STORED_BYTES >> 20} MB, more than any file that "
+                "vfl-toolkit stores. Check the path."
+            )
+        # Notepad adds a byte-order mark to a file that is merely opened and saved.
+        return Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def _decode(path: PathLike, data: bytes, kind: type[Stored]) -> Stored:
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise StoredFileError(
+            f"{path} is damaged, or was not written by vfl-toolkit ({error}). "
+            "Restore it from a copy, or make it again."
+        ) from error

@@ -1,0 +1,37 @@
+"""The one reader of users' tables, from files or data frames, and the one CSV writer.
+
+A `Table` keeps cells as they were written. `vfl.tables.columns` gives them meaning on request, so
+a job that needs only IDs is never stopped by another column.
+"""
+
+from vfl.tables.columns import (
+    Categories,
+    Numbers,
+    check_columns,
+    read_categories,
+    read_column,
+    read_numbers,
+)
+from vfl.tables.files import read_table
+from vfl.tables.frames import as_table
+from vfl.tables.output import write_csv, write_table
+from vfl.tables.repeats import training_rows
+from vfl.tables.schema import ColumnType, column_types
+from vfl.tables.table import Table
+
+__all__ = [
+    "Categories",
+    "ColumnType",
+    "Numbers",
+    "Table",
+    "as_table",
+    "check_columns",
+    "column_types",
+    "read_categories",
+    "read_column",
+    "read_numbers",
+    "read_table",
+    "training_rows",
+    "write_csv",
+    "write_table",
+]

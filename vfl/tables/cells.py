@@ -1,0 +1,96 @@
+"""Single cells: when two spellings are the same, what counts as missing, how to show one."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+TEXT = np.dtypes.StringDType()
+
+# Spellings, as `fold` leaves them, that mean "no value" in any column.
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a", "nan", "-nan", "nat", "null", "(null)", "<na>", "\\n", "?", "(blank)"}
+    | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+)
+# These mean it among numbers, but among words they may be an answer: "none", or "-" beside "+".
+PLACEHOLDERS = frozenset(
+    {"none", "nil", "missing", "unknown", "undefined", "not available", "-", "--", "---", "–", "—"}
+    | {"/", "无", "空", "未知", "缺失"}
+)
+
+_INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
+_WHOLE = re.compile(r"(-?\d+)\.0+")
+
+
+def tidy(text: str) -> str:
+    """Text without invisible marks, full-width forms or extra space."""
+    return " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split())
+
+
+def fold(text: str) -> str:
+    """The form in which names, categories and labels are compared."""
+    text = tidy(text).casefold().rstrip(".。")
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def is_gap(text: str) -> bool:
+    """Whether a cell in a column of numbers or dates says that it has no value."""
+    folded = fold(text)
+    return folded in MISSING or folded in PLACEHOLDERS
+
+
+def as_text(value: Any) -> str:
+    """A typed cell as a CSV would hold it."""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, float | np.floating):
+        # From 16 digits on, a float may have lost some: keep the spelling that shows it is one.
+        if value.is_integer() and abs(float(value)) < 1e15:
+            return str(int(value))
+        return "" if value != value else str(value)
+    return str(value)
+
+
+def text_array(cells: np.ndarray) -> np.ndarray:
+    """A column as text, whatever it holds."""
+    if cells.dtype.kind in "TUiu":
+        return cells.astype(TEXT, copy=False)
+    return np.array(list(map(as_text, cells.tolist())), dtype=TEXT)
+
+
+def factorise(values: Sequence[Any]) -> tuple[list[Any], np.ndarray]:
+    """The distinct values in order of appearance, and each value's position among them."""
+    positions = {value: at for at, value in enumerate(dict.fromkeys(values))}
+    return list(positions), np.fromiter(map(positions.get, values), np.int64, len(values))
+
+
+def quoted(text: str) -> str:
+    """User's text for a message: short, and with control characters spelled out."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(texts: Iterable[str], most: int = 12) -> str:
+    """Several such texts."""
+    texts = list(texts)
+    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(map(quoted, texts[:most])) + more
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+class CellError(Exception):
+    """One spelling cannot be read. The caller knows the file, the line and the column."""
+
+    def __init__(self, text: str, problem: str) -> None:
+        super().__init__(problem)
+        self.text = text

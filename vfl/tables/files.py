@@ -1,0 +1,140 @@
+"""Reading a table from a file, whose kind is told by its first bytes."""
+
+import io
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from protocols.errors import InputError
+from vfl.storage import PathLike
+from vfl.tables.cells import TEXT, as_text, listed, quoted
+from vfl.tables.dates import ORDERS
+from vfl.tables.delimited import read_delimited
+from vfl.tables.layout import HEAD_ROWS, find_header, names_all, note_titles, trim
+from vfl.tables.limits import MAX_FILE_BYTES, check_size
+from vfl.tables.table import Source, Table
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_PARQUET = b"PAR1"
+_ARCHIVES = (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a")
+
+
+def read_table(
+    path: PathLike,
+    id_columns: Sequence[str] = (),
+    *,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    categorical: Sequence[str] = (),
+) -> Table:
+    """Read a CSV, TSV, Excel or Parquet file. The header is the row that names `id_columns`.
+
+    `decimal` ("point" or "comma") and `date_order` ("dmy", "mdy" or "ymd") are needed only where
+    the file leaves them open. Columns in `categorical` are categories even if they hold numbers.
+    """
+    for flag, value, choices in (
+        ("--decimal", decimal, ("point", "comma")),
+        ("--date-order", date_order, ORDERS),
+    ):
+        if value is not None and value not in choices:
+            raise InputError(f"{flag} is one of {listed(choices)}, not {quoted(value)}.")
+    wanted = [id_columns] if isinstance(id_columns, str) else list(id_columns)
+    name, data = os.fspath(path), _read_bytes(path)
+    if data.startswith(_WORKBOOKS):
+        source = _read_workbook(name, data, wanted, sheet)
+    elif data.startswith(_PARQUET) and b"\0" in data:
+        source = _read_parquet(name, data)
+    elif data.startswith(_ARCHIVES):
+        raise InputError(f"{name} is compressed. Unpack it, and name the table inside.")
+    else:
+        source = read_delimited(name, data, wanted, encoding)
+    table = Table.of(source)
+    for column in wanted:
+        table.find(column)
+    source.decimal, source.date_order = decimal, date_order
+    source.categorical = frozenset(map(table.position, categorical))
+    return table
+
+
+def _read_bytes(path: PathLike) -> bytes:
+    try:
+        if os.path.getsize(path) > MAX_FILE_BYTES:
+            raise InputError(
+                f"{path} is over {MAX_FILE_BYTES >> 30} GB, which is the limit. "
+                "Keep only the rows and columns that the job needs."
+            )
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def _read_workbook(name: str, data: bytes, wanted: Sequence[str], sheet: str | None) -> Source:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        titles = [
+            title for title in book.sheet_names if sheet is None or names_all([title], [sheet])
+        ]
+        sheets = {title: book.get_sheet_by_name(title) for title in titles}
+    except CalamineError as error:
+        raise InputError(
+            f"{name} cannot be read as a workbook ({error}). If it is an archive, unpack it; "
+            "otherwise save it again as xlsx or CSV, with no password."
+        ) from error
+    if not sheets:
+        raise InputError(
+            f"{name} has no such sheet. Give --sheet one of {listed(book.sheet_names)}."
+        )
+    heads = {
+        title: [list(map(as_text, row)) for row in cells.to_python(False, nrows=HEAD_ROWS)]
+        for title, cells in sheets.items()
+    }
+    used = {title: at for title in heads if (at := find_header(heads[title], wanted)) is not None}
+    if not used:
+        raise InputError(f"{name} is empty. Check the export.")
+    naming = [title for title, at in used.items() if names_all(heads[title][at], wanted)]
+    if len(naming) > 1 or (len(used) > 1 and not wanted):
+        raise InputError(
+            f"{name} has a table on each of the sheets {listed(naming or used)}. "
+            "Choose one with --sheet."
+        )
+    title = (naming or list(used))[0]
+    at = used[title]
+    check_size(name, sheets[title].height, sheets[title].width)
+    rows = sheets[title].to_python(skip_empty_area=False)[at + 1 :]
+    header = heads[title][at]
+    cells = [
+        np.array([as_text(row[column]).lstrip(" ") for row in rows], dtype=TEXT)
+        for column in range(len(header))
+    ]
+    source = Source(name, header, cells, np.arange(len(rows)) + at + 2, unit="row")
+    if len(used) > 1:
+        source.note(f"Read the sheet {quoted(title)} (--sheet chooses another).")
+    note_titles(source, heads[title][:at], at + 1)
+    return trim(source)
+
+
+def _read_parquet(name: str, data: bytes) -> Source:
+    import duckdb
+
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=offline) as database:
+        copy = Path(folder, "table.parquet")
+        copy.write_bytes(data)
+        try:
+            relation = database.read_parquet(str(copy))
+            header, count = relation.columns, len(relation)
+            check_size(name, count, len(header))
+            cells = []
+            for at in range(len(header)):
+                column = relation.project(f"coalesce(#{at + 1}::varchar, '') as cell")
+                cells.append(np.asarray(column.fetchnumpy()["cell"]).astype(TEXT))
+        except duckdb.Error as error:
+            raise InputError(f"{name} is a damaged Parquet file. Export it again.") from error
+    return trim(Source(name, header, cells, np.arange(count) + 1, unit="row"))

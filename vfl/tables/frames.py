@@ -1,0 +1,88 @@
+"""Tables from data frames, arrays and lists, without importing the library that made them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from protocols.errors import InputError
+from vfl.tables.cells import TEXT, as_text, text_array
+from vfl.tables.limits import check_size
+from vfl.tables.table import Source, Table
+
+_NAME = "The data"
+
+
+def as_table(data: Any) -> Table:
+    """A pandas, Polars or Arrow frame, an array, a list of rows or a dict of columns, as a Table.
+
+    Rows count from 0 in messages. The columns of a bare array are named x0, x1 and so on.
+    """
+    if isinstance(data, Table):
+        return data
+    named = True
+    if hasattr(data, "to_frame"):
+        data = data.to_frame()
+    if hasattr(data, "iloc"):
+        header, columns = list(data.columns), [column for _, column in data.items()]
+    elif hasattr(data, "column_names"):
+        header, columns = data.column_names, data.columns
+    elif hasattr(data, "get_columns"):
+        header, columns = data.columns, data.get_columns()
+    elif isinstance(data, Mapping):
+        header, columns = list(data), list(data.values())
+    elif isinstance(data, np.ndarray) and data.dtype.names:
+        header, columns = data.dtype.names, [data[name] for name in data.dtype.names]
+    elif isinstance(data, list | tuple) and data and all(isinstance(r, Mapping) for r in data):
+        header = list(dict.fromkeys(name for row in data for name in row))
+        columns = [[row.get(name) for row in data] for name in header]
+    else:
+        data, named = _matrix(data), False
+        header, columns = [f"x{at}" for at in range(data.shape[1])], list(data.T)
+
+    lengths = {len(column) for column in columns} or {len(data)}
+    if len(lengths) > 1:
+        raise InputError(f"{_NAME} has columns of different lengths: {sorted(lengths)}.")
+    rows = lengths.pop()
+    check_size(_NAME, rows, len(columns))
+    cells = list(map(column_cells, columns))
+    return Table.of(
+        Source(_NAME, list(map(str, header)), cells, np.arange(rows), unit="row", named=named)
+    )
+
+
+def column_cells(column: Any) -> np.ndarray:
+    """One column as numbers if it is typed so, and otherwise as the text that a CSV would hold."""
+    if isinstance(column, np.ma.MaskedArray):
+        column = column.tolist()
+    if isinstance(column, list | tuple):
+        return np.array(list(map(as_text, column)), dtype=TEXT)
+    cells = np.asarray(column)
+    if cells.ndim != 1:
+        raise InputError(f"{_NAME} has a column with several values in each row. Split it.")
+    if cells.dtype.kind in "iuf":
+        return cells
+    if cells.dtype.kind == "m":
+        return cells / np.timedelta64(1, "D")
+    if cells.dtype.kind == "M":
+        return np.where(np.isnat(cells), "", np.datetime_as_string(cells)).astype(TEXT)
+    if hasattr(column, "isna"):
+        cells = np.where(column.isna(), None, cells)
+    return text_array(cells)
+
+
+def _matrix(data: Any) -> np.ndarray:
+    if hasattr(data, "toarray"):
+        check_size(_NAME, *data.shape)
+        data = data.toarray()
+    if isinstance(data, list | tuple):
+        data = np.array(data, dtype=object)
+    matrix = data if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
+    if matrix.ndim == 1 and not any(isinstance(row, list | tuple | np.ndarray) for row in matrix):
+        return matrix[:, None]
+    if matrix.ndim != 2:
+        raise InputError(
+            f"{_NAME} must be a data frame, a 2-D array, or rows of equal length. "
+            "To read a file, use vfl.read_table."
+        )
+    return matrix

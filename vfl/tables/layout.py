@@ -1,0 +1,113 @@
+"""Where the table is among a file's rows: its header, and the rows that are not data."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from protocols.errors import InputError
+from vfl.tables.cells import counted, fold, is_gap, quoted
+from vfl.tables.table import Source
+
+HEAD_ROWS = 200  # the header is looked for among this many rows
+_TOTALS = {
+    "total",
+    "totals",
+    "grand total",
+    "sum",
+    "summe",
+    "gesamt",
+    "合计",
+    "总计",
+    "總計",
+    "合計",
+}
+
+
+def filled(row: Sequence[str]) -> int:
+    """How many cells of a row hold something."""
+    return sum(1 for cell in row if cell.strip())
+
+
+def names_all(row: Sequence[str], wanted: Sequence[str]) -> bool:
+    return bool(wanted) and set(map(fold, wanted)) <= set(map(fold, row))
+
+
+def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int | None:
+    """The position of the header among the first rows, or None if all are empty.
+
+    It is the first row that names the wanted columns and is about as full as the data. A title, or
+    a line such as "Sorted by,phone", is not.
+    """
+    sizes = [filled(row) for row in rows]
+    if not any(sizes):
+        return None
+    usual = Counter(size for size in reversed(sizes) if size).most_common(1)[0][0]
+    naming = [at for at, row in enumerate(rows) if names_all(row, wanted)]
+    if naming:
+        return next((at for at in naming if sizes[at] >= usual), naming[0])
+    # The header over pandas's index has one cell fewer than the data.
+    return next(
+        at
+        for at, size in enumerate(sizes)
+        if size >= usual or (size == usual - 1 > 0 and not rows[at][0].strip())
+    )
+
+
+def note_titles(source: Source, above: Sequence[Sequence[str]], line: int) -> None:
+    if titles := sum(1 for row in above if filled(row)):
+        source.note(
+            f"Skipped {counted(titles, source.unit)} above the header on {source.unit} {line}."
+        )
+
+
+def trim(source: Source) -> Source:
+    """The source without empty rows, repeated headers, a row of totals, or padding columns."""
+    used = [
+        at
+        for at, name in enumerate(source.header)
+        if name.strip() or any(map(str.strip, source.cells[at]))
+    ]
+    header, cells = [source.header[at] for at in used], [source.cells[at] for at in used]
+    keep = np.ones(len(source.lines), dtype=bool)
+    keep[_rows_like(cells, [""] * len(cells))] = False
+    if len(headers := _rows_like(cells, header)):
+        keep[headers] = False
+        source.note(
+            f"Left out {counted(len(headers), 'repeat')} of the header, "
+            f"the first on {source.unit} {source.lines[headers[0]]}."
+        )
+    if not keep.any():
+        raise InputError(f"{source.name} has a header but no rows. Check the export.")
+    last = len(keep) - 1 - int(np.argmax(keep[::-1]))
+    if word := _totals_word(cells, last):
+        keep[last] = False
+        source.note(
+            f"Left out {source.unit} {source.lines[last]}, a row of totals ({quoted(word)})."
+        )
+    if keep.all():
+        return replace(source, header=header, cells=cells)
+    source.cells.clear()
+    for at, column in enumerate(cells):  # one at a time, so the table is never held twice
+        cells[at] = column[keep]
+    return replace(source, header=header, cells=cells, lines=source.lines[keep])
+
+
+def _rows_like(cells: list[np.ndarray], texts: Sequence[str]) -> np.ndarray:
+    rows = np.flatnonzero(cells[0] == texts[0])
+    for column, text in zip(cells[1:], texts[1:], strict=True):
+        rows = rows[column[rows] == text]
+    return rows
+
+
+def _totals_word(cells: list[np.ndarray], row: int) -> str | None:
+    """The word that marks a row of totals: its only text, and in no other row of that column."""
+    words = [
+        column for column in cells if any(map(str.isalpha, column[row])) and not is_gap(column[row])
+    ]
+    if row and len(words) == 1:
+        word = words[0][row]
+        if fold(word).rstrip(":") in _TOTALS and np.count_nonzero(words[0] == word) == 1:
+            return word
+    return None

@@ -1,0 +1,159 @@
+"""A table of cells as they were written, which knows where each came from."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from protocols.errors import InputError
+from vfl.tables.cells import CellError, fold, listed, quoted, text_array
+from vfl.tables.ids import restore_ids
+
+_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
+
+
+@dataclass
+class Source:
+    """The whole of a file or data frame, shared by every view of it."""
+
+    name: str
+    header: list[str]
+    cells: list[np.ndarray]  # one array a column: text, or numbers that came typed
+    lines: np.ndarray  # where each row starts, as the user's own tools count
+    unit: str = "line"
+    separator: str | None = None
+    named: bool = True  # false for a bare array, whose columns are known by position
+    notices: list[str] = field(default_factory=list)
+    # What the user said, or the table showed, about spellings that can be read in two ways.
+    decimal: str | None = None
+    date_order: str | None = None
+    categorical: frozenset[int] = frozenset()
+    parsed: dict[int, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.names = [name.strip() or f"Unnamed: {at}" for at, name in enumerate(self.header)]
+        self.positions: dict[str, list[int]] = {}
+        for at, name in enumerate(self.names):
+            self.positions.setdefault(fold(name), []).append(at)
+
+    def note(self, notice: str) -> None:
+        if notice not in self.notices:
+            self.notices.append(notice)
+
+    def place(self, row: int, column: int | None = None) -> str:
+        place = f"{self.name}, {self.unit} {self.lines[row]}"
+        return place if column is None else f"{place}, column {quoted(self.names[column])}"
+
+    def locate(self, error: CellError, column: int) -> InputError:
+        """The error with the place of the first cell that is spelled that way."""
+        row = int(np.argmax(text_array(self.cells[column]) == error.text))
+        return InputError(f"{self.place(row, column)}: {quoted(error.text.strip())} {error}")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Table:
+    """Some rows and columns of a source. `take` and `drop` copy no cells."""
+
+    source: Source
+    columns: tuple[int, ...]
+    rows: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, source: Source) -> "Table":
+        return cls(source, tuple(range(len(source.cells))))
+
+    def __len__(self) -> int:
+        return len(self.source.lines if self.rows is None else self.rows)
+
+    def __repr__(self) -> str:
+        return f"<Table of {len(self):,} rows and {len(self.columns):,} columns>"
+
+    @property
+    def names(self) -> list[str]:
+        return [self.source.names[at] for at in self.columns]
+
+    @property
+    def features(self) -> list[str]:
+        """The columns that may feed a model: all but unnamed ones, such as pandas's index."""
+        return [name for name in dict.fromkeys(self.names) if not _UNNAMED.fullmatch(name)]
+
+    @property
+    def notices(self) -> list[str]:
+        """What the user should be told of how the table was read. Reading columns adds to it."""
+        return self.source.notices
+
+    def has(self, name: str) -> bool:
+        return bool(self._matches(name))
+
+    def find(self, name: str) -> str:
+        """The table's own spelling of a column name, ignoring case and space."""
+        return self.source.names[self.position(name)]
+
+    def position(self, name: str) -> int:
+        """Where a column is in the source."""
+        matches = self._matches(name)
+        if not matches:
+            close = difflib.get_close_matches(fold(name), map(fold, self.names), n=1)
+            hint = f" Did you mean {quoted(close[0])}?" if close else ""
+            raise InputError(
+                f"{self.source.name} has no column {quoted(name)}.{hint} "
+                f"Its columns are {listed(self.names, 30) or 'none'}."
+            )
+        first, *others = (self.source.cells[at] for at in matches)
+        # A join often repeats its key column, and then either copy will do.
+        if not all(np.array_equal(text_array(first), text_array(other)) for other in others):
+            raise InputError(
+                f"{self.source.name} has {len(matches)} different columns named {quoted(name)} "
+                f"(columns {', '.join(str(at + 1) for at in matches)}). Rename all but one."
+            )
+        return matches[0]
+
+    def text(self, name: str) -> np.ndarray:
+        """A column's cells as written."""
+        return text_array(self.select(self.source.cells[self.position(name)]))
+
+    def ids(self, columns: str | Sequence[str]) -> np.ndarray:
+        """Each row's ID: text for one column, a tuple of texts for several."""
+        parts = [self._ids(name) for name in ([columns] if isinstance(columns, str) else columns)]
+        if len(parts) == 1:
+            return parts[0]
+        return np.fromiter(zip(*parts, strict=True), dtype=object, count=len(self))
+
+    def take(self, rows: Any) -> "Table":
+        """The rows given by positions, a mask or a slice."""
+        if not isinstance(rows, slice):
+            rows = np.asarray(rows, dtype=None if len(rows) else np.int64)
+        return replace(self, rows=(np.arange(len(self)) if self.rows is None else self.rows)[rows])
+
+    def drop(self, names: str | Iterable[str]) -> "Table":
+        """The table without these columns."""
+        gone = set()
+        for name in [names] if isinstance(names, str) else names:
+            gone.update(self._matches(name) or [self.position(name)])
+        return replace(self, columns=tuple(at for at in self.columns if at not in gone))
+
+    def select(self, values: np.ndarray) -> np.ndarray:
+        """This view's part of an array that has one value for each row of the source."""
+        return values if self.rows is None else values[self.rows]
+
+    def place(self, row: int, name: str | None = None) -> str:
+        """Where a row or cell is, for a message."""
+        row = row if self.rows is None else self.rows[row]
+        return self.source.place(row, None if name is None else self.position(name))
+
+    def _matches(self, name: str) -> list[int]:
+        alike = [at for at in self.source.positions.get(fold(name), []) if at in self.columns]
+        return [at for at in alike if self.source.names[at] == name] or alike
+
+    def _ids(self, name: str) -> np.ndarray:
+        at = self.position(name)
+        try:
+            ids, change = restore_ids(text_array(self.source.cells[at]))
+        except CellError as error:
+            raise self.source.locate(error, at) from None
+        if change:
+            self.source.note(f"Column {quoted(self.source.names[at])}: {change}")
+        return self.select(ids)
