@@ -1,0 +1,157 @@
+"""One offline HTML page, built block by block. Every string given to it stays text."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from numbers import Integral, Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+
+from vfl.report.units import byte_size, figure
+from vfl.storage import write_atomic
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_QUANTITY = re.compile(r"[-+–≈~ ]*([\d.,e+-]+ ?\S{0,3})?")
+
+
+@dataclass(frozen=True)
+class Arrow:
+    """One kind of message in a diagram, as the party on the left sees it."""
+
+    phase: str
+    label: str
+    sent: bool
+    content: str = ""  # what the receiver can read in it
+    size: str = ""
+
+
+class Page:
+    """A report. Add blocks in reading order, then call `write`."""
+
+    def __init__(self, title: str, subtitle: str = "") -> None:
+        self.title, self.subtitle = title, subtitle
+        self._blocks: list[dict[str, Any]] = []
+
+    def heading(self, text: str) -> None:
+        self._add("heading", text=text)
+
+    def paragraph(self, text: str) -> None:
+        self._add("paragraph", text=text)
+
+    def note(self, text: str) -> None:
+        """A paragraph that stands out: a warning or a verdict."""
+        self._add("note", text=text)
+
+    def bullets(self, items: Iterable[str], title: str = "") -> None:
+        """A list. Lists in a row sit side by side on a wide screen."""
+        self._add_beside("lists", title=title, lines=list(items))
+
+    def facts(self, values: Mapping[str, object]) -> None:
+        """A row of headline figures, by their labels."""
+        self._add("facts", pairs=[(label, _text(value)) for label, value in values.items()])
+
+    def steps(self, steps: Mapping[str, str]) -> None:
+        """A flow of numbered boxes, each a title and a sentence."""
+        self._add("steps", pairs=list(steps.items()))
+
+    def table(
+        self,
+        header: Sequence[str],
+        rows: Iterable[Sequence[object]],
+        *,
+        bar: int | None = None,
+        folded: str = "",
+    ) -> None:
+        """A table. Numbers are formatted, and None is left blank.
+
+        `bar` is the position of a column of numbers to draw as bars too. With `folded`, the table
+        opens on a click on that text.
+        """
+        given = [list(row) for row in rows]
+        cells = [[_text(value) for value in row] for row in given]
+        numeric = [
+            all(_QUANTITY.fullmatch(row[column]) for row in cells) for column in range(len(header))
+        ]
+        bars = [] if bar is None else _bars([row[bar] for row in given])
+        self._add(
+            "table", header=header, rows=cells, numeric=numeric, bar=bar, bars=bars, folded=folded
+        )
+
+    @contextmanager
+    def plot(self, title: str, x: str = "", y: str = "", caption: str = "") -> Iterator["Axes"]:
+        """Matplotlib axes to draw on. Plots in a row sit side by side on a wide screen.
+
+        Whatever is drawn with a `label` gets a line in the legend.
+        """
+        from vfl.report import plots
+
+        with plots.new_axes() as axes:
+            axes.set(xlabel=x, ylabel=y)
+            yield axes
+            if axes.get_legend() is None and axes.get_legend_handles_labels()[0]:
+                axes.legend()
+            source = plots.data_address(axes)
+        self._add_beside("plots", title=title, caption=caption, source=source)
+
+    def diagram(self, left: str, right: str, arrows: Iterable[Arrow]) -> None:
+        """Messages between two parties, top to bottom."""
+        self._add("diagram", left=left, right=right, arrows=list(arrows))
+
+    def messages(self, left: str, right: str, log: Iterable[Any]) -> None:
+        """The diagram of a channel's message log; `left` is the party that kept it."""
+        self.diagram(left, right, map(_arrow, log))
+
+    def html(self) -> str:
+        templates = jinja2.Environment(
+            loader=jinja2.PackageLoader(__package__, "templates"),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        return templates.get_template("page.html").render(
+            title=self.title, subtitle=self.subtitle, blocks=self._blocks
+        )
+
+    def write(self, path: str | Path) -> None:
+        write_atomic(path, self.html().encode(errors="replace"))
+
+    def _add(self, kind: str, **content: Any) -> None:
+        self._blocks.append({"kind": kind, **content})
+
+    def _add_beside(self, kind: str, **part: Any) -> None:
+        if not self._blocks or self._blocks[-1]["kind"] != kind:
+            self._add(kind, parts=[])
+        self._blocks[-1]["parts"].append(part)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, Integral):
+        return f"{value:,}"
+    if isinstance(value, Real):
+        return figure(float(value))
+    return "" if value is None else str(value)
+
+
+def _bars(values: list[Any]) -> list[dict[str, float]]:
+    """Where each bar starts and how wide it is, in percent of an axis that includes zero."""
+    numbers = [float(value or 0) for value in values]
+    low, high = min([0.0, *numbers]), max([0.0, *numbers])
+    scale = 100 / ((high - low) or 1)
+    return [
+        {"start": (min(value, 0) - low) * scale, "width": abs(value) * scale, "value": value}
+        for value in numbers
+    ]
+
+
+def _arrow(entry: Any) -> Arrow:
+    size = byte_size(entry.bytes) + (f" in {entry.count:,} frames" if entry.count > 1 else "")
+    kind = entry.kind
+    return Arrow(entry.phase, kind.about, entry.direction == "sent", kind.content.value, size)
