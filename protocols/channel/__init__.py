@@ -1,0 +1,16 @@
+"""The channel between two parties: typed messages over mutual TLS 1.3, or within one process.
+
+Protocols need only the names here. Beneath them, from the top down:
+
+    channel   messages, records and arrays, and the log of them
+    session   order, back-pressure, heartbeats, and replay after a disconnection
+    network   listening, connecting and reconnecting
+    frames    the bytes on the wire
+    tls       who is trusted: holders of the pairing code (`codes`), or of certificates
+"""
+
+from protocols.channel.channel import Channel, LogEntry, memory_pair, together
+from protocols.channel.frames import MAX_FRAME
+from protocols.channel.greeting import greet
+
+__all__ = ["MAX_FRAME", "Channel", "LogEntry", "greet", "memory_pair", "together"]
