@@ -15,16 +15,22 @@ def name() -> Literal["ifma", "portable"]:
 
     `VFL_BACKEND=portable` forces the latter. This does not import Numba.
     """
-    wanted = os.environ.get("VFL_BACKEND", "").strip().lower()
-    if wanted not in ("", "ifma", "portable"):
-        raise BackendError(
-            "VFL_BACKEND must be 'portable' or 'ifma'. Unset it to let the CPU decide."
-        )
+    wanted = requested()
     if wanted != "portable" and has_ifma():
         return "ifma"
     if wanted == "ifma":
         raise BackendError("VFL_BACKEND is 'ifma', but AVX-512 IFMA is not available. Unset it.")
     return "portable"
+
+
+def requested() -> str:
+    """The back end that `VFL_BACKEND` names, or "" if the choice is left to the CPU."""
+    wanted = os.environ.get("VFL_BACKEND", "").strip().lower()
+    if wanted not in ("", "ifma", "portable"):
+        raise BackendError(
+            "VFL_BACKEND must be 'portable' or 'ifma'. Unset it to let the CPU decide."
+        )
+    return wanted
 
 
 @functools.cache

@@ -1,0 +1,38 @@
+"""Batch arithmetic modulo `m` or `m²`: two back ends under one set of algorithms.
+
+Hazardous: nothing here validates its input or randomises its output.
+"""
+
+import functools
+
+from he import backend
+from he.arithmetic.portable import PortableRing
+from he.arithmetic.ring import Elements, Ring
+
+__all__ = ["Elements", "Ring", "ring_for"]
+
+_TUNED_BITS = 0
+# Products of 4096-bit numbers that GMP does in the time it takes to load Numba.
+_WORTH_LOADING = 40_000
+_work_seen = 0.0
+
+
+def ring_for(root: int, *, squared: bool, products: float) -> Ring:
+    """The ring modulo an odd `root`, or its square, for a job of about so many products.
+
+    A process stays on GMP until it has seen enough work to repay loading the kernels.
+    """
+    global _work_seen
+    _work_seen += products * (root.bit_length() * (1 + squared) / 4096) ** 2
+    worthwhile = _work_seen > _WORTH_LOADING or backend.requested() == "ifma"
+    tuned = backend.name() == "ifma" and worthwhile and root.bit_length() <= _TUNED_BITS
+    return _ring(int(root), squared, tuned)
+
+
+@functools.lru_cache(maxsize=32)
+def _ring(root: int, squared: bool, tuned: bool) -> Ring:
+    if tuned:
+        from he.arithmetic.ifma import IfmaRing
+
+        return IfmaRing(root, squared)
+    return PortableRing(root, squared)

@@ -1,0 +1,168 @@
+"""Raw Paillier ciphertexts, for protocols.
+
+Hazardous: plaintexts are residues modulo `n`, and nothing here notices when one wraps around.
+`he.EncryptedArray` does.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from he import parallel
+from he.arithmetic import Elements, Ring, ring_for, words
+from he.arithmetic.multiexp import Exponents, multiexp_vartime
+from he.errors import EncodingError, InvalidCiphertextError, InvalidKeyError
+
+if TYPE_CHECKING:
+    from he.keys import PublicKey
+
+
+class Ciphertexts:
+    """An immutable 1-D batch of ciphertexts under one key.
+
+    A batch is `fresh` when its randomness is this party's own and independent of any other
+    ciphertext's: after encryption or masking. Any other batch is re-randomised when exported.
+    """
+
+    def __init__(self, public: "PublicKey", elements: Elements, *, fresh: bool = False) -> None:
+        self.public = public
+        self.fresh = fresh
+        self._elements = elements
+
+    def __len__(self) -> int:
+        return len(self._elements)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} ciphertexts under a {self.public.bits}-bit key>"
+
+    def __getitem__(self, index: Any) -> "Ciphertexts":
+        if isinstance(index, slice):
+            return Ciphertexts(self.public, self._elements[index], fresh=self.fresh)
+        index = np.ravel(index) if np.size(index) else np.zeros(0, np.int64)
+        elements = self._elements[index]
+        # Equal ciphertexts would show which plaintexts are copies of one another.
+        fresh = self.fresh and (
+            index.dtype == bool or len(np.unique(index % max(len(self), 1))) == len(index)
+        )
+        return Ciphertexts(self.public, elements, fresh=fresh)
+
+    @staticmethod
+    def concatenate(batches: Sequence["Ciphertexts"]) -> "Ciphertexts":
+        public = batches[0].public
+        for batch in batches:
+            batch.require_key(public)
+        if len(batches) == 1:
+            return batches[0]
+        ring = _ring(public, 0)
+        elements = np.concatenate([ring.adopt(batch._elements) for batch in batches])
+        return Ciphertexts(public, elements, fresh=all(batch.fresh for batch in batches))
+
+    def require_key(self, public: "PublicKey") -> None:
+        if self.public != public:
+            raise InvalidKeyError("These ciphertexts were made under a different key.")
+
+    def __add__(self, other: "Ciphertexts") -> "Ciphertexts":
+        other.require_key(self.public)
+        if len(other) != len(self):
+            raise ValueError(f"Cannot add batches of {len(self)} and {len(other)} ciphertexts.")
+        ring = _ring(self.public, len(self))
+        left, right = ring.adopt(self._elements), ring.adopt(other._elements)
+        return Ciphertexts(self.public, ring.multiply(left, right))
+
+    def plus(self, values: Iterable[int]) -> "Ciphertexts":
+        """Add a plain integer to each plaintext."""
+        n = self.public.n
+        plain = words.from_ints((int(value) % n for value in values), words.width_of(n))
+        ring = _ring(self.public, len(self))
+        return self + Ciphertexts(self.public, ring.linear([(plain, n)], 1))
+
+    def shifted(self, bits: int) -> "Ciphertexts":
+        """Multiply each plaintext by `2^bits`."""
+        ring = _ring(self.public, len(self) * bits)
+        return Ciphertexts(self.public, ring.power(ring.adopt(self._elements), 1 << int(bits)))
+
+    def combine(self, matrix: Any) -> "Ciphertexts":
+        """`matrix @ plaintexts`, for a dense or SciPy sparse matrix of int64.
+
+        The time taken depends on the matrix.
+        """
+        return self.combine_exponents(_exponents(matrix, len(self)))
+
+    def combine_exponents(self, exponents: Exponents) -> "Ciphertexts":
+        """`combine`, for a matrix that is in sparse form and known to fit."""
+        if len(exponents) == 0:
+            return self[:0]
+        share = max(4096, -(-len(exponents.values) // parallel.workers()))
+        batches = [(self._elements, rows) for rows in exponents.cut(share)]
+        return self._joined(parallel.run(_combine, self.public, batches), fresh=False)
+
+    def masked(self, masks: Iterable[int]) -> "Ciphertexts":
+        """Add a plain integer to each plaintext, and re-randomise."""
+        return self.plus(masks).rerandomised()
+
+    def rerandomised(self) -> "Ciphertexts":
+        """The same plaintexts, in ciphertexts that show nothing else even to the key's owner.
+
+        That takes a uniform `r^n`. The owner can see through the quicker `h^x` of encryption.
+        """
+        batches = [self._elements[part] for part in parallel.split(len(self), 8, 256)]
+        return self._joined(parallel.run(_rerandomise, self.public, batches), fresh=True)
+
+    def to_bytes(self) -> bytes:
+        """Big-endian numbers of `public.ciphertext_size` bytes each."""
+        return words.to_bytes((self if self.fresh else self.rerandomised()).local_words())
+
+    def local_words(self) -> words.Words:
+        """The ciphertexts as they are, not re-randomised: never to be sent."""
+        ring = _ring(self.public, len(self))
+        return ring.to_words(ring.adopt(self._elements))
+
+    @staticmethod
+    def from_bytes(public: "PublicKey", data: bytes) -> "Ciphertexts":
+        """Read what `to_bytes` wrote. Every number must be a unit below `n²`."""
+        size = public.ciphertext_size
+        if len(data) % size:
+            raise InvalidCiphertextError(f"Ciphertexts under this key are {size} bytes each.")
+        ring = _ring(public, len(data) // size)
+        if (np.frombuffer(data, f"S{size}") >= ring.modulus.to_bytes(size, "big")).any():
+            raise InvalidCiphertextError("A ciphertext is too large for its key.")
+        elements = ring.from_words(words.from_bytes(data, ring.width))
+        if not ring.all_units(elements):
+            raise InvalidCiphertextError("A ciphertext shares a factor with its key's modulus.")
+        return Ciphertexts(public, elements)
+
+    def _joined(self, parts: list[Elements], *, fresh: bool) -> "Ciphertexts":
+        return self.concatenate([Ciphertexts(self.public, part, fresh=fresh) for part in parts])
+
+
+def _ring(public: "PublicKey", products: int) -> Ring:
+    return ring_for(public.n, squared=True, products=products)
+
+
+def _combine(public: "PublicKey", batch: tuple[Elements, Exponents]) -> Elements:
+    bases, exponents = batch
+    ring = _ring(public, 3 * len(exponents.values) + 32 * len(exponents))
+    return multiexp_vartime(ring, ring.adopt(bases), exponents)
+
+
+def _rerandomise(public: "PublicKey", elements: Elements) -> Elements:
+    ring = _ring(public, len(elements) * public.bits)
+    r = ring.from_words(words.random_residues(public.n, len(elements)))
+    return ring.multiply(ring.adopt(elements), ring.power(r, public.n))
+
+
+def _exponents(matrix: Any, columns: int) -> Exponents:
+    sparse = hasattr(matrix, "tocsr")
+    matrix = matrix.tocsr() if sparse else np.asarray(matrix)
+    if not np.can_cast(matrix.dtype, np.int64):
+        raise EncodingError(f"The matrix must hold int64, not {matrix.dtype}.")
+    if matrix.ndim != 2 or matrix.shape[1] != columns:
+        raise ValueError(f"A matrix of shape {matrix.shape} cannot combine {columns} ciphertexts.")
+    if sparse:
+        matrix.check_format()  # the kernels check no bounds
+        parts = matrix.indptr, matrix.indices, matrix.data
+    else:
+        rows = len(matrix)
+        parts = np.arange(rows + 1) * columns, np.tile(np.arange(columns), rows), matrix.ravel()
+    return Exponents(*(part.astype(np.int64, copy=False) for part in parts))

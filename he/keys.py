@@ -1,0 +1,212 @@
+"""Paillier keys, with generator `n + 1`.
+
+A ciphertext of `m` is `(1 + m*n) * h^x mod n²`, in the form of Damgård, Jurik and Nielsen:
+`h = (-y²)^n` for a random `y`, and `x` is fresh, uniform and half as long as `n`. Whoever encrypts
+draws a `y` of their own, so a public key is `n` alone. Security rests on decisional composite
+residuosity and factoring: about 112 bits at 2048, 128 at 3072. Keys are safe to share between
+threads.
+"""
+
+import abc
+import functools
+import math
+import secrets
+from typing import Any
+
+import gmpy2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from he import packing, parallel
+from he.arithmetic import Ring, ring_for, words
+from he.arithmetic.fixed_base import FixedBase
+from he.arithmetic.words import Words
+from he.ciphertexts import Ciphertexts
+from he.errors import InvalidKeyError
+
+KEY_SIZES = (2048, 3072, 4096)
+
+_PUBLIC_HEADER = b"he/public/1\n"
+_PRIVATE_HEADER = b"he/private/1\n"
+
+
+class _Key(abc.ABC):
+    """What either key can do: encrypt."""
+
+    public: "PublicKey"
+
+    def encrypt_slots(self, values: ArrayLike, width: int) -> Ciphertexts:
+        """One ciphertext a row of int64[rows, slots], of `sum(value * 2^(width * slot)) mod n`."""
+        rows = packing.check_slots(values, width, self.public.n)
+        batches = [(rows[part], int(width)) for part in parallel.split(len(rows), 64, 2048)]
+        return Ciphertexts.concatenate(parallel.run(_encrypt_slots, self, batches))
+
+    def encrypt_raw(self, values: list[int]) -> Ciphertexts:
+        """One ciphertext for each integer, taken modulo `n`."""
+        n = self.public.n
+        plain = words.from_ints((int(value) % n for value in values), words.width_of(n))
+        batches = [plain[part] for part in parallel.split(len(plain), 64, 2048)]
+        return Ciphertexts.concatenate(parallel.run(_encrypt, self, batches))
+
+    @functools.cached_property
+    def _fixed_base(self) -> FixedBase:
+        n = self.public.n
+        y = secrets.randbelow(n - 1) + 1
+        return FixedBase(gmpy2.powmod(-y * y % n, n, n * n), self.public.bits // 2)
+
+    @abc.abstractmethod
+    def _random_factors(self, ring: Ring, count: int) -> Any:
+        """Fresh `h^x` in the ring modulo `n²`."""
+
+
+class PublicKey(_Key):
+    """Encrypts. Making one checks the modulus as far as is possible without its factors."""
+
+    def __init__(self, n: int) -> None:
+        self.n = int(n)
+        self.bits = self.n.bit_length()
+        if self.n < 0 or self.bits not in KEY_SIZES:
+            raise _wrong_size(self.bits)
+        if gmpy2.gcd(n, _small_primes()) != 1 or gmpy2.is_power(n) or gmpy2.is_prime(n, 1):
+            raise InvalidKeyError("The key's modulus is not a product of two large primes.")
+        self.ciphertext_size = self.bits // 4
+
+    @property
+    def public(self) -> "PublicKey":  # type: ignore[override]
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PublicKey) and self.n == other.n
+
+    def __hash__(self) -> int:
+        return hash(self.n)
+
+    def __repr__(self) -> str:
+        return f"<Paillier public key of {self.bits} bits>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _without_tables(self)
+
+    def to_bytes(self) -> bytes:
+        return _PUBLIC_HEADER + self.n.to_bytes(self.bits // 8, "big")
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "PublicKey":
+        body = _body(data, _PUBLIC_HEADER, "public")
+        return cls(int.from_bytes(body, "big"))
+
+    def _random_factors(self, ring: Ring, count: int) -> Any:
+        return self._fixed_base.random_powers([ring], count)[0]
+
+
+class PrivateKey(_Key):
+    """Decrypts, and encrypts twice as fast as the public key by working modulo `p²` and `q²`."""
+
+    def __init__(self, p: int, q: int) -> None:
+        self.p, self.q = p, q = sorted((int(p), int(q)))
+        self.public = PublicKey(p * q)
+        if p.bit_length() != q.bit_length() or not (gmpy2.is_prime(p) and gmpy2.is_prime(q)):
+            raise InvalidKeyError("A private key needs two different primes of equal length.")
+        # One modulo p² and zero modulo q².
+        self._crt = int(q * q * gmpy2.invert(q * q, p * p))
+
+    def __repr__(self) -> str:
+        return f"<Paillier private key of {self.public.bits} bits>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _without_tables(self)
+
+    def to_bytes(self) -> bytes:
+        """The two primes, unencrypted."""
+        size = self.public.bits // 16
+        return _PRIVATE_HEADER + self.p.to_bytes(size, "big") + self.q.to_bytes(size, "big")
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "PrivateKey":
+        body = _body(data, _PRIVATE_HEADER, "private")
+        half = len(body) // 2
+        return cls(int.from_bytes(body[:half], "big"), int.from_bytes(body[half:], "big"))
+
+    def decrypt_raw(self, ciphertexts: Ciphertexts) -> list[int]:
+        """The plaintexts, in `[0, n)`."""
+        p, q = self.p, self.q
+        from_p, from_q = self._decrypt_modulo(ciphertexts, p), self._decrypt_modulo(ciphertexts, q)
+        inverse = gmpy2.invert(p, q)
+        return [int(a + p * ((b - a) * inverse % q)) for a, b in zip(from_p, from_q, strict=True)]
+
+    def _decrypt_modulo(self, ciphertexts: Ciphertexts, prime: int) -> list[int]:
+        ciphertexts.require_key(self.public)
+        parts = parallel.split(len(ciphertexts), 8, 512)
+        results = parallel.run(
+            _decrypt, (self.public, prime), [ciphertexts[part] for part in parts]
+        )
+        return [value for batch in results for value in batch]
+
+    def _random_factors(self, ring: Ring, count: int) -> Any:
+        rings = [type(ring)(prime, True) for prime in (self.p, self.q)]
+        powers = self._fixed_base.random_powers(rings, count)
+        from_p, from_q = (half.to_words(x) for half, x in zip(rings, powers, strict=True))
+        return ring.linear([(from_p, self._crt), (from_q, 1 - self._crt)])
+
+
+def generate_keypair(bits: int = 2048) -> tuple[PublicKey, PrivateKey]:
+    """A new key of 2048, 3072 or 4096 bits."""
+    if bits not in KEY_SIZES:
+        raise _wrong_size(bits)
+    p = _blum_prime(bits // 2)
+    # With no odd factor in common, the residues of Jacobi symbol 1 form a cyclic group.
+    while math.gcd(p - 1, (q := _blum_prime(bits // 2)) - 1) != 2:
+        continue
+    private = PrivateKey(p, q)
+    return private.public, private
+
+
+def _blum_prime(bits: int) -> int:
+    """A uniform prime that is 3 modulo 4, with its top two bits set."""
+    while True:
+        candidate = secrets.randbits(bits) | 3 << (bits - 2) | 3
+        if gmpy2.is_prime(candidate):
+            return candidate
+
+
+def _encrypt_slots(key: _Key, batch: tuple[NDArray[np.int64], int]) -> Ciphertexts:
+    return _encrypt(key, packing.pack(*batch, key.public.n))
+
+
+def _encrypt(key: _Key, plaintexts: Words) -> Ciphertexts:
+    public, count = key.public, len(plaintexts)
+    ring = ring_for(public.n, squared=True, products=count * public.bits // 8)
+    unblinded = ring.linear([(plaintexts, public.n)], 1)
+    elements = ring.multiply(unblinded, key._random_factors(ring, count))
+    return Ciphertexts(public, elements, fresh=True)
+
+
+def _decrypt(shared: tuple[PublicKey, int], ciphertexts: Ciphertexts) -> list[int]:
+    """Plaintexts modulo one prime `p`, from `c^(p-1) = 1 - m*n mod p²`."""
+    public, prime = shared
+    ring = ring_for(prime, squared=True, products=len(ciphertexts) * prime.bit_length())
+    powers = ring.power(ring.from_words(ciphertexts.local_words()), prime - 1, secret=True)
+    factor, p = gmpy2.invert(-public.n // prime, prime), gmpy2.mpz(prime)
+    return [int(value // p * factor % p) for value in ring.to_ints(powers)]
+
+
+def _without_tables(key: _Key) -> dict[str, Any]:
+    """A key's state for a worker, which builds its own tables sooner than it could fetch them."""
+    return {name: value for name, value in vars(key).items() if name != "_fixed_base"}
+
+
+def _body(data: bytes, header: bytes, kind: str) -> bytes:
+    if data[: len(header)] != header or 8 * (len(data) - len(header)) not in KEY_SIZES:
+        raise InvalidKeyError(
+            f"These bytes are not a {kind} key in a format that this version reads."
+        )
+    return data[len(header) :]
+
+
+def _wrong_size(bits: int) -> InvalidKeyError:
+    return InvalidKeyError(f"A key must have 2048, 3072 or 4096 bits, not {bits}.")
+
+
+@functools.cache
+def _small_primes() -> Any:
+    return gmpy2.primorial(1 << 16)
