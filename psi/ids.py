@@ -1,0 +1,159 @@
+"""What counts as an ID, and when two IDs are the same."""
+
+import math
+import numbers
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from psi.errors import IdError
+
+# Columns are read in slices, so that a large one never becomes Python objects all at once.
+_SLICE = 65_536
+# No UTF-8 text holds this byte.
+_KEY_MARK = b"\xff"
+_INVISIBLE = "\u200b\u2060\ufeff"
+_SPACE = re.compile(rf"[\s{_INVISIBLE}]*")
+
+
+class Columns:
+    """Several columns that together form each row's ID. It acts as a sequence of tuples."""
+
+    def __init__(self, *columns: Any) -> None:
+        self._columns = [as_column(column) for column in columns]
+        if len({len(column) for column in self._columns}) != 1:
+            raise IdError("A key needs one or more columns, all of the same length.")
+
+    def __len__(self) -> int:
+        return len(self._columns[0])
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return list(zip(*(_read(column, index) for column in self._columns), strict=True))
+        row = range(len(self))[index]
+        return self[row : row + 1][0]
+
+
+def encode_ids(ids: Any, ignore_case: bool = False) -> list[bytes | None]:
+    """The bytes that stand for each ID, or None for a blank. Equal bytes mean the same ID.
+
+    Text loses the space around it and is composed (NFC). An integer equals its decimal text. Bytes
+    are taken as they are. A tuple is a key of several parts, and is blank if any part is.
+    """
+    return [code or None for part in encoded_slices(as_column(ids), ignore_case) for code in part]
+
+
+def as_column(ids: Any) -> Any:
+    """`ids` as something with a length that can be sliced, without copying it if it is that."""
+    names = getattr(ids, "column_names", None) or getattr(ids, "columns", None)
+    if names is not None:  # a data frame, which would otherwise iterate over its header
+        return Columns(*(ids[name] for name in names))
+    if isinstance(ids, str | bytes | bytearray) or getattr(ids, "ndim", 1) == 0:
+        raise IdError("Expected a collection of IDs, not a single value. Put it in a list.")
+    if getattr(getattr(ids, "dtype", None), "kind", None) in ("m", "M"):
+        raise IdError("Dates and times cannot be IDs. Format them as text, alike on both sides.")
+    if not isinstance(ids, Mapping):
+        try:
+            len(ids), getattr(ids, "iloc", ids)[:0]
+        except TypeError:
+            pass
+        else:
+            return ids
+    if not isinstance(ids, Iterable):
+        raise IdError(f"Expected a list or a column of IDs, not {type(ids).__name__}.")
+    return list(ids)
+
+
+def encoded_slices(column: Any, ignore_case: bool) -> Iterator[list[bytes]]:
+    """The codes of a column, slice by slice. A blank is empty."""
+    for start in range(0, len(column), _SLICE):
+        yield _encode_all(_read(column, slice(start, start + _SLICE)), ignore_case)
+
+
+def take(column: Any, rows: np.ndarray) -> list[Any]:
+    """The IDs at these positions as they were given, in the column's order."""
+    rows = np.sort(rows)
+    taken: list[Any] = []
+    for start in range(0, len(column), _SLICE):
+        first, last = np.searchsorted(rows, [start, start + _SLICE])
+        if last > first:
+            values = _read(column, slice(start, start + _SLICE))
+            taken += [values[row] for row in (rows[first:last] - start).tolist()]
+    return taken
+
+
+def _read(column: Any, rows: slice) -> list[Any]:
+    part = getattr(column, "iloc", column)[rows]
+    for method in ("to_pylist", "to_list", "tolist"):
+        if hasattr(part, method):
+            return getattr(part, method)()
+    return list(part)
+
+
+def _encode_all(values: list[Any], ignore_case: bool) -> list[bytes]:
+    """`_encode` of each value. The common kinds of column skip the interpreter's loop."""
+    kinds = set(map(type, values))
+    if kinds == {int}:
+        return list(map(str.encode, map(str, values)))
+    if kinds == {str} and all(map(str.isascii, values)):
+        texts = map(str.strip, values)
+        return list(map(str.encode, map(str.lower, texts) if ignore_case else texts))
+    return [_encode(value, ignore_case) for value in values]
+
+
+def _encode(value: Any, ignore_case: bool) -> bytes:
+    if isinstance(value, str):
+        return _encode_text(value, ignore_case)
+    if isinstance(value, tuple | list):
+        parts = [_encode(part, ignore_case) for part in value]
+        if not parts or not all(parts):
+            return b""
+        if len(parts) == 1:
+            return parts[0]
+        return _KEY_MARK + b"".join(len(part).to_bytes(8, "big") + part for part in parts)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return _encode_bytes(bytes(value), ignore_case)
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        return b"%d" % int(value)
+    if value is None or type(value).__name__ == "NAType":  # pandas.NA
+        return b""
+    if isinstance(value, float | np.floating):
+        if math.isnan(value):  # how pandas marks a gap in a text column
+            return b""
+        raise IdError(
+            "Floats cannot be IDs: they lose digits and leading zeros. "
+            "Read the column as text, such as with pandas.read_csv(..., dtype=str)."
+        )
+    raise IdError(
+        f"An ID is text, bytes, an integer or a tuple of those, not {type(value).__name__}. "
+        "Convert the IDs to text, alike on both sides."
+    )
+
+
+def _encode_text(text: str, ignore_case: bool) -> bytes:
+    text = text.strip()
+    if text.isascii():
+        return (text.lower() if ignore_case else text).encode()
+    if text[0] in _INVISIBLE or text[-1] in _INVISIBLE:
+        text = text[_leading_space(text) : len(text) - _leading_space(text[::-1])]
+    if ignore_case:  # Unicode's canonical caseless match
+        text = unicodedata.normalize("NFD", text).casefold()
+    return unicodedata.normalize("NFC", text).encode(errors="surrogatepass")
+
+
+def _leading_space(text: str) -> int:
+    space = _SPACE.match(text)
+    return space.end() if space else 0
+
+
+def _encode_bytes(data: bytes, ignore_case: bool) -> bytes:
+    if ignore_case:
+        try:
+            return _encode_text(data.decode(), ignore_case)
+        except UnicodeDecodeError:
+            raise IdError("ignore_case needs text, but some IDs are not UTF-8.") from None
+    # Binary IDs are not trimmed: two of them may differ only in a byte that looks like a space.
+    return _KEY_MARK + data if data.startswith(_KEY_MARK) else data

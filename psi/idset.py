@@ -1,0 +1,61 @@
+"""A party's distinct IDs, as digests of one size."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from psi import arrays
+from psi.errors import SettingError
+from psi.ids import as_column, encoded_slices
+
+DIGEST_BYTES = 32
+_LABEL = b"vfl/v1/psi/id"
+
+
+class IdSet:
+    """A column of IDs, hashed and rid of blanks and repeats. One serves any number of runs.
+
+    `rows` has the first position of each distinct ID, in the order of their digests. That order is
+    the same at every party, so shared IDs line up with no further message. `ranks` has, for each
+    position in the column, the index of its ID in `rows`, or -1 for a blank.
+    """
+
+    def __init__(self, ids: Any, ignore_case: bool = False) -> None:
+        self.ignore_case = ignore_case
+        self.column = as_column(ids)
+        self.digests = np.empty((len(self.column), DIGEST_BYTES), np.uint8)
+        filled = np.empty(len(self.column), bool)
+        done = 0
+        for codes in encoded_slices(self.column, ignore_case):
+            part = slice(done, done + len(codes))
+            lengths = np.fromiter(map(len, codes), np.int64, len(codes))
+            self.digests[part] = _digests(codes)
+            filled[part] = lengths > 0
+            done = part.stop
+        self.rows, self.ranks = arrays.distinct(self.digests, np.flatnonzero(filled))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def all_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Every position that holds one of the IDs at `rows`, grouped in the order of `rows`."""
+        places = np.full(len(self) + 1, -1)  # the extra entry is for blanks
+        places[self.ranks[rows]] = np.arange(len(rows))
+        places[-1] = -1
+        places = places[self.ranks]
+        found = np.flatnonzero(places >= 0)
+        return found[np.argsort(places[found] * len(places) + found)]
+
+
+def as_id_set(ids: Any, ignore_case: bool) -> IdSet:
+    if not isinstance(ids, IdSet):
+        return IdSet(ids, ignore_case)
+    if ignore_case and not ids.ignore_case:
+        raise SettingError("This IdSet heeds case. Make it with ignore_case=True.")
+    return ids
+
+
+def _digests(codes: list[bytes]) -> np.ndarray:
+    digests = (hashlib.sha512(_LABEL + code).digest()[:DIGEST_BYTES] for code in codes)
+    return arrays.from_items(digests, DIGEST_BYTES)
