@@ -143,7 +143,7 @@ class PrivateKey(_Key):
         return [value for batch in results for value in batch]
 
     def _random_factors(self, ring: Ring, count: int) -> Any:
-        rings = [type(ring)(prime, True) for prime in (self.p, self.q)]
+        rings = [ring.of(prime, squared=True) for prime in (self.p, self.q)]
         powers = self._fixed_base.random_powers(rings, count)
         from_p, from_q = (half.to_words(x) for half, x in zip(rings, powers, strict=True))
         return ring.linear([(from_p, self._crt), (from_q, 1 - self._crt)])

@@ -3,15 +3,13 @@
 Hazardous: nothing here validates its input or randomises its output.
 """
 
-import functools
-
 from he import backend
 from he.arithmetic.portable import PortableRing
 from he.arithmetic.ring import Elements, Ring
 
 __all__ = ["Elements", "Ring", "ring_for"]
 
-_TUNED_BITS = 0
+_TUNED_BITS = 4096
 # Products of 4096-bit numbers that GMP does in the time it takes to load Numba.
 _WORTH_LOADING = 40_000
 _work_seen = 0.0
@@ -25,14 +23,8 @@ def ring_for(root: int, *, squared: bool, products: float) -> Ring:
     global _work_seen
     _work_seen += products * (root.bit_length() * (1 + squared) / 4096) ** 2
     worthwhile = _work_seen > _WORTH_LOADING or backend.requested() == "ifma"
-    tuned = backend.name() == "ifma" and worthwhile and root.bit_length() <= _TUNED_BITS
-    return _ring(int(root), squared, tuned)
-
-
-@functools.lru_cache(maxsize=32)
-def _ring(root: int, squared: bool, tuned: bool) -> Ring:
-    if tuned:
+    if backend.name() == "ifma" and worthwhile and root.bit_length() <= _TUNED_BITS:
         from he.arithmetic.ifma import IfmaRing
 
-        return IfmaRing(root, squared)
-    return PortableRing(root, squared)
+        return IfmaRing.of(root, squared=squared)
+    return PortableRing.of(root, squared=squared)

@@ -36,7 +36,7 @@ class PortableRing(Ring):
         size = limb_count(self.root)
         low, high = (
             _array(gmpy2.pack(row, LIMB_BITS) for row in digit.tolist())
-            for digit in (x[:, :size], x[:, size:])
+            for digit in (x[:, :size], x[:, size : 2 * size])
         )
         unscale = gmpy2.invert(1 << LIMB_BITS * size, self._modulus)
         return (low + high * self._root) * unscale % self._modulus

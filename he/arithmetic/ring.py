@@ -72,10 +72,16 @@ class Ring(abc.ABC):
         `y` has one digit and the `k` of a product just add, which saves a fifth of its cost.
         """
 
-    @functools.cached_property
+    @classmethod
+    @functools.lru_cache(maxsize=32)
+    def of(cls, root: int, *, squared: bool) -> "Ring":
+        """A ring on this back end, with its constants computed once."""
+        return cls(root, squared)
+
+    @property
     def base(self) -> "Ring":
         """The ring modulo `root`, on the same back end."""
-        return type(self)(self.root, False)
+        return self.of(self.root, squared=False)
 
     @functools.cached_property
     def one(self) -> Elements:

@@ -1,0 +1,189 @@
+"""The tuned back end: rows of 52-bit limbs, and the AVX-512 IFMA kernels that work on them.
+
+A row holds an element's digits, padded to whole cache lines. The kernels take raw addresses, so
+every length and index is checked here.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import gmpy2
+import numpy as np
+
+from he.arithmetic import kernels
+from he.arithmetic.ring import LIMB_BITS, Elements, Indices, Ring, limb_count
+from he.arithmetic.words import Words
+from he.simd import LANES
+
+_LONGEST_RUN = 1024
+_POWER_WINDOW = 5
+_SQUARE = -1
+
+
+class IfmaRing(Ring):
+    def __init__(self, root: int, squared: bool) -> None:
+        super().__init__(root, squared)
+        self._size = limb_count(root)
+        self._length = self._size * (1 + squared)
+        self._radix = 1 << LIMB_BITS * self._size
+        self._constants = _broadcast(self._constant_limbs())
+        self._ring = (_address(self._constants), self._size, 1 + squared)
+
+    def _constant_limbs(self) -> list[int]:
+        size, root = self._size, self.root
+        offset = [limb + kernels.MASK for limb in _limbs((1 - self._radix) % root, size)]
+        return [
+            *_limbs(root, size),
+            *offset,
+            *_limbs(self.modulus, 2 * size),
+            *self._digits(1),
+            pow(-root, -1, 1 << LIMB_BITS),
+        ]
+
+    def _digits(self, value: int) -> list[int]:
+        """The limbs of both digits of one element."""
+        high, low = divmod(gmpy2.mpz(value) * self._radix % self.modulus, self.root)
+        return _limbs(low, self._size) + _limbs(high, self._size)
+
+    @functools.lru_cache(maxsize=64)  # noqa: B019 - rings are few, and cached themselves
+    def _weights(self, weight: int, pieces: int) -> Words:
+        """What to multiply each piece of a number by, so that the sum is `number * weight`."""
+        scaled = (self._digits(weight * self._radix ** (index + 1)) for index in range(pieces))
+        return _broadcast([limb for digits in scaled for limb in digits[: self._length]])
+
+    def _empty(self, count: int) -> Elements:
+        return _aligned(count, _padded(self._length))
+
+    def linear(self, terms: Sequence[tuple[Words, int]], constant: int = 0) -> Elements:
+        count = len(terms[0][0])
+        out, start = self._empty(count), self._empty(1)
+        start[0, : self._length] = self._digits(constant)[: self._length]
+        for numbers, weight in terms:
+            bits = 64 * (numbers.shape[1] - 1) + int(numbers[:, -1].max(initial=1)).bit_length()
+            pieces = -(-bits // (LIMB_BITS * self._size))
+            if len(numbers) != count or numbers.shape[1] > 160 or pieces * len(terms) > 15:
+                raise ValueError("These numbers do not fit the kernels.")
+            padded = np.zeros((count, _padded(numbers.shape[1])), np.uint64)
+            padded[:, : numbers.shape[1]] = numbers
+            weights = self._weights(weight, pieces)
+            kernels.accumulate(
+                self._ring,
+                _rows(out),
+                _rows(start),
+                _rows(padded),
+                padded.shape[1],
+                count,
+                _address(weights),
+                pieces,
+            )
+            start = out
+        return out
+
+    def to_words(self, x: Elements) -> Words:
+        out = _aligned(len(x), _padded(self.width))
+        kernels.export(self._ring, _rows(out), self._input(x), len(x), self.width)
+        return out[:, : self.width]
+
+    def adopt(self, x: Elements) -> Elements:
+        return self.from_ints(x) if x.dtype == object else x
+
+    def multiply(self, x: Elements, y: Elements) -> Elements:
+        if len(y) not in (1, len(x)):
+            raise ValueError("The two batches differ in length.")
+        out = self._empty(len(x))
+        kernels.multiply(self._ring, _rows(out), self._input(x), self._input(y), len(x))
+        return out
+
+    def power(self, x: Elements, exponent: int, *, secret: bool = False) -> Elements:
+        window = _POWER_WINDOW if secret or exponent.bit_count() > 32 else 1
+        shifts = range(0, exponent.bit_length(), window)
+        digits = [(exponent >> shift) & ((1 << window) - 1) for shift in reversed(shifts)]
+        steps = np.full((len(digits), window + 1), _SQUARE)
+        steps[:, -1] = digits
+        program = steps.ravel()[window:]
+        if not secret:
+            program = program[program != 0]
+        out, table = self._empty(len(x)), _aligned((self._length << window) + LANES, LANES)
+        kernels.power(
+            self._ring, _rows(out), self._input(x), len(x), program, _address(table), 1 << window
+        )
+        return out
+
+    def products(
+        self, table: Elements, indices: Indices, lengths: Indices, *, split: bool = False
+    ) -> Elements:
+        if len(lengths) == 0:
+            return self._empty(0)
+        if indices.min() < 0 or indices.max() >= len(table) or lengths.sum() != len(indices):
+            raise IndexError("The runs do not fit the table.")
+        # Eight runs move in step, so one that is much longer than the rest would waste lanes.
+        longest = min(max(8, len(indices) // 128), _LONGEST_RUN)
+        if lengths.max() > longest:
+            counts = -(-lengths // longest)
+            pieces = np.full(counts.sum(), longest)
+            pieces[np.cumsum(counts) - 1] = lengths - (counts - 1) * longest
+            partial = self._products(table, indices, pieces, split)
+            return self.products(partial, np.arange(len(partial)), counts)
+        return self._products(table, indices, lengths, split)
+
+    def _products(
+        self, table: Elements, indices: Indices, lengths: Indices, split: bool
+    ) -> Elements:
+        order = np.argsort(-lengths.astype(np.int16), kind="stable")
+        runs = np.stack([(np.cumsum(lengths) - lengths)[order], lengths[order], order], axis=1)
+        out, one = self._empty(len(runs)), self._split_one if split else self.one
+        indices = np.require(indices, np.int64, "CW")
+        kernels.products(
+            self._ring, _rows(out), self._input(table), _address(one), indices, runs, split
+        )
+        return out
+
+    @functools.cached_property
+    def _split_one(self) -> Elements:
+        return self.split(self.one)
+
+    def reduce(self, x: Elements) -> Elements:
+        return x[:, : _padded(self._size)]
+
+    def split(self, x: Elements) -> Elements:
+        size, out = self._size, self._empty(len(x))
+        out[:, :size] = x[:, size : 2 * size]
+        k = self.base.multiply(self.reduce(out), self.base.invert(self.reduce(x)))
+        out[:, :size], out[:, size : 2 * size] = x[:, :size], k[:, :size]
+        return out
+
+    def _input(self, x: Elements) -> tuple[int, int]:
+        fits = x.dtype == np.uint64 and x.shape[1:] == (_padded(self._length),)
+        if not fits or (len(x) and x.strides[1] != 8):
+            raise ValueError("These are not elements of this ring.")
+        return _rows(x)
+
+
+def _limbs(value: int, count: int) -> list[int]:
+    limbs = [int(limb) for limb in gmpy2.unpack(gmpy2.mpz(value), LIMB_BITS)]
+    return limbs + [0] * (count - len(limbs))
+
+
+def _padded(words: int) -> int:
+    return -(-words // LANES) * LANES
+
+
+def _aligned(count: int, width: int) -> Words:
+    """An empty array that starts on a cache line."""
+    memory = np.empty(count * width + LANES, np.uint64)
+    return memory[-_address(memory) // 8 % LANES :][: count * width].reshape(count, width)
+
+
+def _broadcast(limbs: list[int]) -> Words:
+    out = _aligned(len(limbs), LANES)
+    out[:] = np.array(limbs, np.uint64)[:, None]
+    return out
+
+
+def _address(array: np.ndarray) -> int:
+    return array.ctypes.data
+
+
+def _rows(array: np.ndarray) -> tuple[int, int]:
+    """Where a kernel finds the rows. A single row stands for any number of them."""
+    return _address(array), array.strides[0] if len(array) > 1 else 0

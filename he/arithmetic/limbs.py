@@ -1,0 +1,204 @@
+"""The inner loops of the tuned back end, written as LLVM code so that they stay in registers.
+
+A `Limbs` pointer addresses eight numbers side by side: vector `j` holds the `j`-th 52-bit limb of
+each. Lengths are run-time multiples of `BLOCK`, so one compilation serves every key size. Sums of
+products are left uncarried in the 12 spare bits of a lane.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, lower_builtin, type_callable
+
+from he.arithmetic.ring import LIMB_BITS
+from he.simd import LANES, VECTOR, WORD, emit_madd, vector
+
+# Ten limbs and their ten running sums fit the 32 vector registers.
+BLOCK = 10
+
+Limbs = types.CPointer(vector)
+Addresses = types.CPointer(types.intp)
+
+_ZERO = VECTOR(None)
+_INT32 = ir.IntType(32)
+
+
+def _instruction(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(builder, *arguments)` callable from kernels, as `emit(*arguments)`."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        @type_callable(emit)
+        def _(context: Any) -> Any:
+            def typer(a: Any, b: Any = None, c: Any = None, d: Any = None) -> Any:
+                return result(*parameters)
+
+            return typer
+
+        lower_builtin(emit, *parameters)(lambda _, builder, __, args: emit(builder, *args))
+        return emit
+
+    return define
+
+
+def _load(builder: ir.IRBuilder, limbs: Any, count: int) -> list[Any]:
+    return [builder.load(builder.gep(limbs, [WORD(j)])) for j in range(count)]
+
+
+def _store(builder: ir.IRBuilder, limbs: Any, values: list[Any]) -> None:
+    for j, value in enumerate(values):
+        builder.store(value, builder.gep(limbs, [WORD(j)]))
+
+
+def _blocks(builder: ir.IRBuilder, size: Any) -> Any:
+    return cgutils.for_range_slice(builder, WORD(0), size, WORD(BLOCK))
+
+
+class _Window:
+    """`BLOCK` running sums in registers, sliding along the limbs of `total`."""
+
+    def __init__(self, builder: ir.IRBuilder, total: Any) -> None:
+        self._builder, self._total = builder, total
+        self._sums = [cgutils.alloca_once_value(builder, x) for x in _load(builder, total, BLOCK)]
+
+    def lowest(self) -> Any:
+        return self._builder.load(self._sums[0])
+
+    def advance(self, j: Any, block: list[Any], factor: Any, *, carry: bool = False) -> Any:
+        """Add `block * factor` at limb `j`, move on by one, and return the sum left behind."""
+        builder = self._builder
+        entering = builder.load(builder.gep(self._total, [builder.add(j, WORD(BLOCK))]))
+        sums = [*map(builder.load, self._sums), entering]
+        for k, limb in enumerate(block):
+            sums[k] = emit_madd(builder, "l", sums[k], limb, factor)
+        for k, limb in enumerate(block):
+            sums[k + 1] = emit_madd(builder, "h", sums[k + 1], limb, factor)
+        if carry:
+            sums[1] = builder.add(sums[1], builder.lshr(sums[0], VECTOR([LIMB_BITS] * LANES)))
+        for slot, value in zip(self._sums, sums[1:], strict=True):
+            builder.store(value, slot)
+        return sums[0]
+
+    def sweep(self, block: list[Any], other: Any, start: Any, stop: Any) -> None:
+        """Add `block * other[start:stop]` and write the sums back. The window is at `start`."""
+        builder = self._builder
+        with cgutils.for_range(builder, stop, start=start) as loop:
+            j = loop.index
+            finished = self.advance(j, block, builder.load(builder.gep(other, [j])))
+            builder.store(finished, builder.gep(self._total, [j]))
+        _store(builder, builder.gep(self._total, [stop]), list(map(builder.load, self._sums)))
+
+
+@_instruction(types.void, Limbs, Limbs, Limbs, types.intp)
+def add_product(builder: ir.IRBuilder, total: Any, a: Any, b: Any, size: Any) -> None:
+    """`total[:2*size] += a * b`."""
+    with _blocks(builder, size) as (i, _):
+        block = _load(builder, builder.gep(a, [i]), BLOCK)
+        _Window(builder, builder.gep(total, [i])).sweep(block, b, WORD(0), size)
+
+
+@_instruction(types.void, Limbs, Limbs, types.intp)
+def set_square(builder: ir.IRBuilder, total: Any, a: Any, size: Any) -> None:
+    """`total[:2*size] = a * a`, from zero, taking each product of two different limbs once."""
+    with _blocks(builder, size) as (i, _):
+        block = _load(builder, builder.gep(a, [i]), BLOCK)
+        here = builder.gep(total, [builder.add(i, i)])
+        above = builder.add(i, WORD(BLOCK))
+        window = _Window(builder, builder.gep(here, [WORD(BLOCK)]))
+        window.sweep(block, builder.gep(a, [above]), WORD(0), builder.sub(size, above))
+        # Later blocks add nothing to these twenty sums, so they can be doubled now.
+        sums = _load(builder, here, 2 * BLOCK)
+        for distance in range(1, BLOCK):
+            for half, up in (("l", 0), ("h", 1)):
+                for k in range(BLOCK - distance):
+                    j = 2 * k + distance + up
+                    sums[j] = emit_madd(builder, half, sums[j], block[k], block[k + distance])
+        for j, value in enumerate(sums):
+            limb = block[j // 2]
+            sums[j] = emit_madd(builder, "lh"[j % 2], builder.add(value, value), limb, limb)
+        _store(builder, here, sums)
+
+
+@_instruction(types.void, Limbs, Limbs, vector, types.intp)
+def montgomery(builder: ir.IRBuilder, total: Any, modulus: Any, inverse: Any, size: Any) -> None:
+    """Add the `q * modulus` that clears `total[:size]`, and leave the limbs of `q` there.
+
+    `inverse` is `-1 / modulus` modulo 2^52. The quotient by `2^(52*size)` is in `total[size:]`.
+    """
+    with _blocks(builder, size) as (i, _):
+        here = builder.gep(total, [i])
+        window, lowest = _Window(builder, here), _load(builder, modulus, BLOCK)
+        with cgutils.for_range(builder, WORD(BLOCK)) as loop:
+            q = emit_madd(builder, "l", _ZERO, window.lowest(), inverse)
+            window.advance(loop.index, lowest, q, carry=True)
+            builder.store(q, builder.gep(here, [loop.index]))
+        window.sweep(_load(builder, here, BLOCK), modulus, WORD(BLOCK), size)
+
+
+def _transposed(builder: ir.IRBuilder, rows: list[Any]) -> list[Any]:
+    for step in (1, 2, 4):
+        # Each round swaps one bit of the row number with the same bit of the lane number.
+        low = [lane - step + LANES if lane & step else lane for lane in range(LANES)]
+        masks = [ir.VectorType(_INT32, LANES)([lane + up for lane in low]) for up in (0, step)]
+        rows = [
+            builder.shuffle_vector(rows[r & ~step], rows[r | step], masks[bool(r & step)])
+            for r in range(LANES)
+        ]
+    return rows
+
+
+def _row_pointers(builder: ir.IRBuilder, rows: Any, word: Any) -> list[Any]:
+    offset = builder.mul(word, WORD(8))
+    starts = _load(builder, rows, LANES)
+    return [builder.inttoptr(builder.add(start, offset), VECTOR.as_pointer()) for start in starts]
+
+
+@_instruction(types.void, Limbs, Addresses, types.intp)
+def gather(builder: ir.IRBuilder, limbs: Any, rows: Any, count: Any) -> None:
+    """Read `count` words, rounded up to a multiple of 8, from eight addresses into the lanes."""
+    with cgutils.for_range_slice(builder, WORD(0), count, WORD(LANES)) as (j, _):
+        loaded = [builder.load(row, align=8) for row in _row_pointers(builder, rows, j)]
+        _store(builder, builder.gep(limbs, [j]), _transposed(builder, loaded))
+
+
+@_instruction(types.void, Limbs, Addresses, types.intp)
+def scatter(builder: ir.IRBuilder, limbs: Any, rows: Any, count: Any) -> None:
+    """The reverse of `gather`."""
+    with cgutils.for_range_slice(builder, WORD(0), count, WORD(LANES)) as (j, _):
+        values = _transposed(builder, _load(builder, builder.gep(limbs, [j]), LANES))
+        for row, value in zip(_row_pointers(builder, rows, j), values, strict=True):
+            builder.store(value, row, align=8)
+
+
+@_instruction(types.void, types.intp)
+def prefetch(builder: ir.IRBuilder, address: Any) -> None:
+    """Start fetching a cache line. Any address is allowed."""
+    pointer = builder.inttoptr(address, cgutils.voidptr_t)
+    function_type = ir.FunctionType(ir.VoidType(), [pointer.type, _INT32, _INT32, _INT32])
+    function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+    builder.call(function, [pointer, _INT32(0), _INT32(2), _INT32(1)])
+
+
+@_instruction(Limbs, Limbs, types.intp)
+def at(builder: ir.IRBuilder, limbs: Any, index: Any) -> Any:
+    """The limbs from `index` on."""
+    return builder.gep(limbs, [index])
+
+
+@_instruction(Limbs, types.intp)
+def limbs_at(builder: ir.IRBuilder, address: Any) -> Any:
+    """The limbs at an address that is a multiple of 64."""
+    return builder.inttoptr(address, VECTOR.as_pointer())
+
+
+@intrinsic
+def new_limbs(typing: Any) -> Any:
+    """Room on the stack for any number modulo the square of a 4096-bit root."""
+    return Limbs(), lambda _, builder, *__: cgutils.alloca_once(builder, VECTOR, size=168)
+
+
+@intrinsic
+def new_addresses(typing: Any) -> Any:
+    """Room on the stack for one address a lane."""
+    return Addresses(), lambda _, builder, *__: cgutils.alloca_once(builder, WORD, size=LANES)
