@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import contextvars
+import os
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Sequence
@@ -10,12 +11,18 @@ from concurrent.futures import Future
 from typing import Any, Self, TypeVar
 
 from protocols.channel import Channel, together
+from protocols.channel.address import parse_address
+from protocols.channel.codes import new_code
+from protocols.channel.connector import Connector
 from protocols.channel.endpoint import Endpoint, memory_star
+from protocols.channel.listener import Listener
 from protocols.channel.session import PATIENCE, RestartedError
-from protocols.errors import LinkError, PartnerError, VflError
+from protocols.channel.tls import File, Trust, trust_certificates, trust_code
+from protocols.errors import InputError, LinkError, PartnerError, VflError
 from protocols.progress import SILENT, Progress
 from vfl.background import Background, wait_for
 
+MAX_PARTNERS = 500
 WAIT = 3600.0  # seconds for partners to come
 _LINGER = 5.0  # seconds that a party which failed early stays, to tell partners still to come
 _GRACE = 1.0  # seconds to reach one's own, fuller verdict before a partner's failure interrupts
@@ -40,6 +47,9 @@ class Link:
     ) -> None:
         self.partners = endpoint.partners
         self.listening = endpoint.listening
+        self.address = str(endpoint.address or "")  # the listener's
+        self.code: str | None = None  # the pairing code, if `listen` made it
+        self.invitation = ""  # shown when this side begins to wait for partners
         self.progress = progress
         self._endpoint = endpoint
         self._wait = wait
@@ -48,6 +58,8 @@ class Link:
         self._background = background or Background()
         self._owns_background = background is None
         self._ending: Future[None] | None = None
+        endpoint.notice = lambda text: self.progress.notice(text)
+        self._background.call(endpoint.start)
         atexit.register(self._at_exit)
 
     @property
@@ -83,6 +95,10 @@ class Link:
             self._end(error)
             raise
 
+    def wait(self) -> None:
+        """Wait until all partners have come."""
+        self.run(lambda channels: asyncio.sleep(0))
+
     def close(self, error: BaseException | None = None) -> None:
         """Tell the partners that this side is done, or that it failed with `error`."""
         wait_for(self._end(error))
@@ -98,11 +114,10 @@ class Link:
         self, conversation: Conversation[Result], restart: bool, survive: float | None
     ) -> Result:
         wait = self._wait
+        self._endpoint.survives = survive is not None
         while True:
             if not self._channels:
-                sessions = await self._endpoint.gather(wait, survive is not None)
-                self._channels = [Channel(session) for session in sessions]
-            self._endpoint.replaces = survive is None
+                await self._gather(wait)
             for channel in self._channels:
                 channel.session.patience = survive or PATIENCE
             try:
@@ -115,6 +130,22 @@ class Link:
             self.progress.notice("A partner was started again. Carrying on with it.")
             self._endpoint.forget([channel.session for channel in self._channels])
             self._earlier_bytes, self._channels, wait = self.bytes_sent, [], PATIENCE
+
+    async def _gather(self, wait: float | None) -> None:
+        waiting = self._endpoint.linked < self.partners
+        if waiting:
+            if self.invitation:
+                self.progress.notice(self.invitation)
+            many = self.partners > 1
+            task = f"Waiting for {self.partners} partners" if many else "Waiting for the partner"
+            self.progress.start(task)
+        self.invitation = ""
+
+        def report(linked: int) -> None:
+            if waiting and self.partners > 1:
+                self.progress.update(linked, detail=f"{linked} linked")
+
+        self._channels = [Channel(session) for session in await self._endpoint.gather(wait, report)]
 
     async def _hold(self, conversation: Conversation[Result]) -> Result:
         sessions = [channel.session for channel in self._channels]
@@ -148,7 +179,9 @@ class Link:
         """Begin to say goodbye, once."""
         if not self._ending:
             early = isinstance(error, Exception) and not isinstance(error, LinkError)
-            farewell = self._endpoint.finish(_as_told(error), _LINGER if early else 0)
+            # No partner can be on its way with a code that has not been shown yet.
+            expected = not (self.code and self.invitation)
+            farewell = self._endpoint.finish(_as_told(error), _LINGER if early and expected else 0)
             self._ending = self._background.submit(farewell)
             if self._owns_background:
                 self._ending.add_done_callback(lambda _: self._background.stop())
@@ -156,6 +189,80 @@ class Link:
 
     def _at_exit(self) -> None:
         self.close(getattr(sys, "last_value", None))
+
+
+def listen(
+    address: str | int,
+    code: str | None = None,
+    partners: int = 1,
+    *,
+    cert: File | None = None,
+    key: File | None = None,
+    ca: File | None = None,
+    wait: float | None = WAIT,
+    progress: Progress = SILENT,
+) -> Link:
+    """Listen on `[HOST:]PORT`. A bare port serves this machine only, and port 0 picks a free one.
+
+    It returns at once, and the first job waits up to `wait` seconds for the partners. Without
+    `code` or VFL_CODE it makes a pairing code, to be passed on from `link.code`. In place of a
+    code, give PEM files: this side's `cert` and `key`, and as `ca` the partners' certificates or
+    their issuer's.
+    """
+    if not 1 <= partners <= MAX_PARTNERS:
+        raise InputError(f"The number of partners must be from 1 to {MAX_PARTNERS}.")
+    where = parse_address(address)
+    trust = _given_trust(code, cert, key, ca, listening=True)
+    made = None
+    if trust is None:
+        made = new_code()
+        trust = trust_code(made, listening=True)
+    link = Link(Listener(where, partners, trust), progress, wait)
+    link.code = made
+    return link
+
+
+def connect(
+    address: str | int,
+    code: str | None = None,
+    *,
+    cert: File | None = None,
+    key: File | None = None,
+    ca: File | None = None,
+    wait: float | None = WAIT,
+    progress: Progress = SILENT,
+    block: bool = True,
+) -> Link:
+    """Connect to the listener at `HOST:PORT`, trying for up to `wait` seconds until it is there.
+
+    It takes the listener's `code` (or VFL_CODE), or certificates as `listen` does. Unless `block`,
+    it returns at once and leaves the waiting to the first job.
+    """
+    where = parse_address(address)
+    trust = _given_trust(code, cert, key, ca, listening=False)
+    if trust is None:
+        raise InputError("The listener's pairing code is needed. Give it with --code or VFL_CODE.")
+    link = Link(Connector(where, trust), progress, wait)
+    if block:
+        link.wait()
+    return link
+
+
+def _given_trust(
+    code: str | None, cert: File | None, key: File | None, ca: File | None, listening: bool
+) -> Trust | None:
+    if cert or key or ca:
+        if code is not None:
+            raise InputError("Give either a pairing code or certificates, not both.")
+        if not (cert and ca):
+            raise InputError(
+                "Certificates need --cert and --key (this side's) "
+                "and --ca (the partner's certificate, or its issuer's)."
+            )
+        return trust_certificates(cert, key, ca, listening)
+    if code is None:
+        code = os.environ.get("VFL_CODE") or None
+    return None if code is None else trust_code(code, listening)
 
 
 def _as_told(error: BaseException | None) -> VflError | None:

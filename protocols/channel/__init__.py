@@ -2,11 +2,12 @@
 
 Protocols need only the names here. Beneath them, from the top down:
 
-    channel   messages, records and arrays, and the log of them
-    session   order, back-pressure, heartbeats, and replay after a disconnection
-    network   listening, connecting and reconnecting
-    frames    the bytes on the wire
-    tls       who is trusted: holders of the pairing code (`codes`), or of certificates
+    channel     messages, records and arrays, and the log of them
+    endpoint    one party's partners; `listener` and `connector` find them over the network
+    session     order, back-pressure, and replay after a disconnection
+    connection  one TLS connection, and heartbeats
+    frames      the bytes on the wire
+    tls         who is trusted: holders of the pairing code (`codes`), or of certificates
 """
 
 from protocols.channel.channel import Channel, LogEntry, memory_pair, together

@@ -1,22 +1,29 @@
 """One party's sessions with all its partners."""
 
+from collections.abc import Callable
+
+from protocols.channel.address import Address
 from protocols.channel.session import Session, Signal, join_in_memory
 from protocols.errors import LinkError, VflError
 
-_FAREWELL = 5.0  # seconds for a connected partner to acknowledge the end
-_FAREWELL_CUT = 2.0  # and for one that has to reconnect first
+_FAREWELL_CUT = 2.0  # seconds for a partner to acknowledge the end, or to reconnect and do so
+_FAREWELL = 5.0  # further seconds while it is connected
 
 
 class Endpoint:
-    """The sessions of one party. `network` extends it with sockets; as it is, it has none."""
+    """The sessions of one party. Subclasses add sockets; as it is, it serves one process."""
 
     def __init__(self, partners: int, listening: bool) -> None:
         self.partners = partners
         self.listening = listening
+        self.address: Address | None = None
         self.sessions: list[Session] = []
         self.changed = Signal()
         self.failure: VflError | None = None  # why no more partners can come
-        self.replaces = True  # whether a newcomer may take the place of a lost partner
+        self.gathered: list[Session] = []  # those that a job has begun with
+        self.survives = False  # whether the job goes on without a partner that is lost
+        self.finishing = False
+        self.notice: Callable[[str], None] = lambda text: None
 
     def start(self) -> None:
         """Begin to look for partners. Called on the event loop."""
@@ -29,18 +36,32 @@ class Endpoint:
         self.changed.notify()
         return self.sessions[place]
 
-    async def gather(self, seconds: float | None, survive: bool) -> list[Session]:
-        """Wait for all partners. Unless `survive`, the failure of one ends the wait."""
+    def say(self, text: str) -> None:
+        if not self.finishing:
+            self.notice(text)
+
+    @property
+    def linked(self) -> int:
+        """How many partners have come. Where jobs survive a loss, a lost one leaves its place."""
+        return sum(not (self.survives and session.failure) for session in self.sessions)
+
+    async def gather(self, seconds: float | None, report: Callable[[int], None]) -> list[Session]:
+        """Wait for all partners, reporting how many have come."""
 
         def failure() -> VflError | None:
-            failures = (s.failure for s in self.sessions if s.failure and not survive)
+            failures = (s.failure for s in self.sessions if s.failure and not self.survives)
             return self.failure or next(failures, None)
 
-        await self.changed.until(lambda: self._complete or failure(), seconds)
-        if self._complete:
-            return list(self.sessions)
+        def decided() -> bool:
+            report(self.linked)
+            return self.linked == self.partners or failure() is not None
+
+        await self.changed.until(decided, seconds)
+        if self.linked == self.partners:
+            self.gathered = list(self.sessions)
+            return self.gathered
         raise failure() or LinkError(
-            f"Gave up after {seconds:g} s, with {len(self.sessions)} of {self.partners} "
+            f"Gave up after {seconds:g} s, with {self.linked} of {self.partners} "
             "partner(s) linked. Check the address and that every side is running, "
             "or allow more time with --wait.",
             told="not all parties came in time",
@@ -48,6 +69,7 @@ class Endpoint:
 
     def forget(self, sessions: list[Session]) -> None:
         """Give up these sessions, so that their partners start afresh."""
+        self.gathered = []
         self.sessions = [session for session in self.sessions if session not in sessions]
         for session in sessions:
             session.abandon(LinkError("The job was started again."))
@@ -58,28 +80,20 @@ class Endpoint:
         Partners that have not come yet get `linger` seconds to come and hear it.
         """
 
-        def all_told() -> bool:
-            return all(session.settled for session in self.sessions)
+        async def tell_until(condition: Callable[[], bool], seconds: float) -> None:
+            def check() -> bool:
+                for session in self.sessions:  # which a newcomer may have joined
+                    session.fail(error) if error else session.close()
+                return condition()
 
-        def tell() -> bool:
-            for session in self.sessions:
-                if error:
-                    session.fail(error)
-                else:
-                    session.close()
-            return self._complete or self.failure is not None
+            await self.changed.until(check, seconds)
 
-        await self.changed.until(tell, linger)
-        await self.changed.until(all_told, _FAREWELL_CUT)
-        await self.changed.until(
-            lambda: all(s.settled or not s.wire for s in self.sessions), _FAREWELL - _FAREWELL_CUT
-        )
+        self.finishing = True
+        await tell_until(lambda: len(self.sessions) == self.partners or bool(self.failure), linger)
+        await tell_until(lambda: all(s.settled for s in self.sessions), _FAREWELL_CUT)
+        await tell_until(lambda: all(s.settled or not s.wire for s in self.sessions), _FAREWELL)
         for session in self.sessions:
-            session.detach()
-
-    @property
-    def _complete(self) -> bool:
-        return len(self.sessions) == self.partners
+            session.abandon(error or LinkError("This link is closed."))
 
 
 def memory_star(parties: int) -> list[Endpoint]:

@@ -28,6 +28,9 @@ class RestartedError(LinkError):
 
     told = "it was still in an earlier run. Start all sides again"
 
+    def __init__(self, partner: str) -> None:
+        super().__init__(f"{partner.capitalize()} was started again. Run all commands again.")
+
 
 class Wire(Protocol):
     """One connection."""
@@ -90,8 +93,8 @@ class Session:
 
     async def send(self, name: str, data: bytes) -> None:
         lent = self._lent_bytes
-        await self.changed.until(lambda: self._over or lent[name] < _SHARE or lent.total() < WINDOW)
-        if self._over:
+        await self.changed.until(lambda: self.over or lent[name] < _SHARE or lent.total() < WINDOW)
+        if self.over:
             raise self._why_over()
         self._lent.setdefault(name, deque()).append(_cost(data))
         lent[name] += _cost(data)
@@ -100,12 +103,12 @@ class Session:
 
     async def receive(self, name: str) -> bytes:
         """The next message of this name. What came before a failure can still be read."""
-        await self.changed.until(lambda: self._inbox.get(name) or self._over)
+        await self.changed.until(lambda: self._inbox.get(name) or self.over)
         if not self._inbox.get(name):
             raise self._why_over()
         data = self._inbox[name].popleft()
         self._unread -= _cost(data)
-        if not self._over:
+        if not self.over:
             # Ahead of our own data, or two streams in opposite directions would stall each other.
             self._queued.appendleft(Frame(Type.READ, name))
             self.pump()
@@ -113,17 +116,17 @@ class Session:
 
     async def flush(self) -> None:
         """Wait until every message has reached the partner's machine."""
-        await self.changed.until(lambda: self._delivered or self._over)
+        await self.changed.until(lambda: self._delivered or self.over)
         if self.failure and not self._delivered:
             raise self.failure
 
     def close(self) -> None:
-        if not self._over:
+        if not self.over:
             self._end(Frame(Type.CLOSE))
 
     def fail(self, error: VflError) -> None:
         """Stop, and tell the partner `error.told`."""
-        if self._over:
+        if self.over:
             return
         self.failure = error
         sizes = itertools.accumulate(len(frame.payload) for frame in self._queued)
@@ -132,7 +135,7 @@ class Session:
 
     def abandon(self, error: VflError) -> None:
         """Stop without a word."""
-        if not self._over:
+        if not self.over:
             self.failure = error
         self.partner_left = True
         self.detach()
@@ -174,17 +177,20 @@ class Session:
 
     def pump(self) -> None:
         """Write what the connection has room for."""
-        while self.wire and self.wire.writable and (self._queued or self._owes_acknowledgement):
-            frame = Frame(Type.BEAT)
-            if self._queued:
+        while self.wire and self.wire.writable:
+            if self._queued and not self.partner_left:
                 frame = self._queued.popleft()
                 self._written.append(frame)
+            elif self._owes_acknowledgement:
+                frame = Frame(Type.BEAT)
+            else:
+                return
             self._owes_acknowledgement = False
             self.wire.write(frame, self.received)
 
     def _take(self, frame: Frame) -> None:
         if frame.type is Type.DATA:
-            if self._over:
+            if self.over:
                 return
             self._unread += _cost(frame.payload)
             if self._unread > _MAX_UNREAD:
@@ -215,7 +221,7 @@ class Session:
         self.changed.notify()
 
     @property
-    def _over(self) -> bool:
+    def over(self) -> bool:
         return self._ended or self.partner_left
 
     @property

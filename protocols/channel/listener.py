@@ -1,0 +1,147 @@
+"""The side that waits: it admits partners, takes them back after a cut, and turns away the rest."""
+
+import asyncio
+import errno
+import secrets
+import socket
+import ssl
+from collections import deque
+from typing import NamedTuple
+
+from protocols.channel import connection as link
+from protocols.channel.address import Address
+from protocols.channel.connection import Connection, Join, NetworkEndpoint
+from protocols.channel.frames import VersionError
+from protocols.channel.session import RestartedError, Session
+from protocols.channel.tls import Trust, reason
+from protocols.errors import InputError, ProtocolError, VflError
+
+_MAX_STRANGERS = 64  # unproven connections, beyond one a partner; the oldest makes way
+
+
+class _Seat(NamedTuple):
+    name: bytes
+    session: Session
+
+
+class Listener(NetworkEndpoint):
+    """Binds at once, so that a port in use is found before any work."""
+
+    def __init__(self, address: Address, partners: int, trust: Trust) -> None:
+        super().__init__(partners, True, trust)
+        self._socket = _bind(address)
+        self.address = Address(address.host, self._socket.getsockname()[1])
+        self._seats: dict[bytes, _Seat] = {}  # by the connector's random name for itself
+        self._warned = False
+
+    def start(self) -> None:
+        super().start()
+        self._spawn(self._accept())
+
+    async def finish(self, error: VflError | None, linger: float) -> None:
+        with self._socket:
+            await super().finish(error, linger)
+
+    def forget(self, sessions: list[Session]) -> None:
+        super().forget(sessions)
+        self._seats = {k: seat for k, seat in self._seats.items() if seat.session in self.sessions}
+
+    async def _accept(self) -> None:
+        admissions: deque[asyncio.Task[None]] = deque()
+        while True:
+            try:
+                accepted, peer = await asyncio.get_running_loop().sock_accept(self._socket)
+            except OSError:  # out of descriptors, or the caller has hung up already
+                await asyncio.sleep(0.1)
+                continue
+            admissions.append(self._spawn(self._admit(accepted, peer[0])))
+            if len(admissions) > self.partners + _MAX_STRANGERS:
+                admissions.popleft().cancel()
+            await asyncio.sleep(0)  # accepting does not yield while callers are queued
+
+    async def _admit(self, accepted: socket.socket, host: str) -> None:
+        connection, bound = None, False
+        try:
+            async with asyncio.timeout(link.HANDSHAKE):
+                _, connection = await asyncio.get_running_loop().connect_accepted_socket(
+                    self._connection, accepted, ssl=self._trust.context
+                )
+                bound = self._answer(connection, await connection.read_join())
+        except VersionError as error:
+            if connection:
+                connection.write_join(Join(answer="later"))  # its header shows our version
+            self._warn(f"Turned away {host}. {error}")
+        except (ssl.SSLError, ConnectionError) as error:
+            lack = (
+                "did not show the pairing code"
+                if self._trust.by_code
+                else f"did not agree on certificates ({reason(error)})"
+            )
+            self._warn(f"Turned away a connection from {host} that {lack}. Still waiting.")
+        except (OSError, ProtocolError):
+            pass
+        finally:
+            if connection and not bound:
+                connection.close()
+
+    def _answer(self, connection: Connection, join: Join) -> bool:
+        """Reply to a JOIN, and say whether the connection now carries a session."""
+        seat = self._seats.get(join.party) or self._seat_newcomer(join.party)
+        if not seat:
+            connection.write_join(Join(answer="later" if self._may_have_room() else "full"))
+            return False
+        if seat.session.partner_left:
+            connection.write_join(Join(answer="gone"))
+            return False
+        connection.write_join(Join(session=seat.name, received=seat.session.received))
+        self._bind(connection, seat.session, join.received if join.session == seat.name else 0)
+        return True
+
+    def _seat_newcomer(self, party: bytes) -> _Seat | None:
+        lost = next(filter(self._replaceable, self.sessions), None)
+        if lost:
+            lost.abandon(RestartedError(lost.partner))
+            self._seats = {k: seat for k, seat in self._seats.items() if seat.session is not lost}
+            session = self.add(self.sessions.index(lost))
+        elif len(self.sessions) < self.partners:
+            session = self.add()
+        else:
+            return None
+        self._seats[party] = _Seat(secrets.token_bytes(16), session)
+        return self._seats[party]
+
+    def _replaceable(self, session: Session) -> bool:
+        if self.finishing:
+            return False
+        if session not in self.gathered:
+            return session.over or not session.wire
+        return not (self.survives or session.over or session.wire)
+
+    def _may_have_room(self) -> bool:
+        """Whether a place may soon be free, here or at the next listener on this port."""
+        doubtful = any(s.over or s.silence >= 2 * link.BEAT for s in self.sessions)
+        return self.finishing or (doubtful and not self.survives)
+
+    def _warn(self, text: str) -> None:
+        """Only once, or a port scanner would fill the screen."""
+        if not self._warned and not self.gathered:
+            self._warned = True
+            self.say(text)
+
+
+def _bind(address: Address) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        everywhere = address.host == "::" and socket.has_dualstack_ipv6()
+        server = socket.create_server(
+            address, family=family, backlog=socket.SOMAXCONN, dualstack_ipv6=everywhere
+        )
+    except OSError as error:
+        advice = (
+            "Choose another port, or stop the program that is using this one."
+            if error.errno in (errno.EADDRINUSE, errno.EACCES)
+            else f"Give an address of this machine, or 0.0.0.0:{address.port} for all of them."
+        )
+        raise InputError(f"Cannot listen on {address}: {reason(error)}. {advice}") from None
+    server.setblocking(False)
+    return server

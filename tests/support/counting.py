@@ -1,0 +1,50 @@
+"""A small command with a link, to test what all commands share: it trades numbers in rounds."""
+
+import asyncio
+import ctypes
+import sys
+from pathlib import Path
+
+import vfl.cli
+from protocols.channel import greet, together
+from protocols.messages import Content, Message
+from vfl.cli import common
+
+NUMBER = Message("number", Content.SETTING, "A number")
+
+
+def command(
+    file: Path,
+    link: common.LinkOptions,
+    reading: common.Reading,
+    partners: common.Partners = 1,
+    scheduler: common.Scheduler = None,
+    json: common.Json = False,
+    rounds: int = 1,
+    stall: bool = False,
+    hold_gil: int = 0,
+    restart: bool = False,
+):
+    async def trade(channel):
+        await greet(channel, "count", {"--rounds": rounds})
+        await channel.send_record(NUMBER, number)
+        common.PROGRESS.notice("Under way")
+        if stall:
+            await asyncio.to_thread(ctypes.CDLL(None).sleep, 1000)
+        if hold_gil:
+            await asyncio.to_thread(ctypes.PyDLL(None).sleep, hold_gil)
+        theirs = await channel.receive_record(NUMBER, int)
+        await greet(channel, "end", {})
+        return theirs
+
+    partner = ["count", "THEIR FILE", "--id", "it's; $(here)"]
+    with common.open_link(link, partner, partners, scheduler) as opened:
+        number = int(file.read_text())
+        theirs = opened.run(lambda channels: together(*map(trade, channels)), restart=restart)
+    common.summarise(json, {"theirs": theirs, **common.costs(opened)}, [f"They have {theirs}"])
+
+
+if __name__ == "__main__":
+    vfl.cli.COMMANDS["count"] = ""
+    sys.modules["vfl.cli.count"] = sys.modules["__main__"]
+    vfl.cli.main()

@@ -1,0 +1,11 @@
+"""`vfl code`."""
+
+from protocols.channel.codes import new_code
+
+
+def command() -> None:
+    """Print a new pairing code.
+
+    Pass it to the partner privately, and give it on every side with --code or VFL_CODE.
+    """
+    print(new_code())

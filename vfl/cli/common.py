@@ -1,0 +1,188 @@
+"""What commands share: options, opening the link, and the summary.
+
+A parameter whose type is one of the dataclasses here stands for all of that class's flags.
+"""
+
+import contextlib
+import json
+import shlex
+import socket
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import msgspec
+from typer import Option
+
+import he.backend
+import he.parallel
+import vfl.link
+from protocols.channel.address import Address, parse_address
+from protocols.errors import InputError
+from vfl.cli.invocation import report
+from vfl.cli.terminal import PROGRESS, as_text
+from vfl.link import Link
+
+if TYPE_CHECKING:
+    from vfl.tables import Table
+
+_STARTED = time.monotonic()
+
+
+def _option(metavar: str, about: str) -> Any:
+    return Option(metavar=metavar, help=about, show_default=False)
+
+
+Json = Annotated[bool, Option("--json", help="Print the summary as one JSON object.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a finished result in --out.")]
+Partners = Annotated[
+    int, Option(metavar="N", min=1, help="How many other parties connect to this listener.")
+]
+Scheduler = Annotated[
+    str | None, _option("ADDRESS", "Do this side's arithmetic on its own Dask cluster.")
+]
+
+
+@dataclass
+class LinkOptions:
+    listen: Annotated[
+        str | None,
+        _option(
+            "[HOST:]PORT",
+            "Wait for partners here. A bare port serves this machine only; 0.0.0.0:PORT, any.",
+        ),
+    ] = None
+    connect: Annotated[str | None, _option("HOST:PORT", "Connect to a listener.")] = None
+    code: Annotated[
+        str | None,
+        _option("TEXT", "The pairing code; else VFL_CODE. A listener without one makes one."),
+    ] = None
+    cert: Annotated[
+        Path | None, _option("PEM", "This side's certificate, in place of a pairing code.")
+    ] = None
+    key: Annotated[Path | None, _option("PEM", "The private key of --cert.")] = None
+    ca: Annotated[
+        Path | None, _option("PEM", "With --cert: the partners' certificates, or their issuer's.")
+    ] = None
+    wait: Annotated[
+        int, Option(metavar="SECONDS", min=1, help="How long to wait for partners to come.")
+    ] = int(vfl.link.WAIT)
+
+    @property
+    def given(self) -> bool:
+        return self.listen is not None or self.connect is not None
+
+
+@dataclass
+class IdReading:
+    """How to read a file of which only the IDs are interpreted."""
+
+    encoding: Annotated[
+        str | None, _option("NAME", "The file's text encoding, if it is detected wrongly.")
+    ] = None
+    sheet: Annotated[str | None, _option("NAME", "The sheet to read from a workbook.")] = None
+
+    def read(self, path: Path, id_columns: Sequence[str] = ()) -> "Table":
+        from vfl.tables import read_table
+
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        return read_table(path, id_columns, **given)
+
+
+@dataclass
+class Reading(IdReading):
+    """How to read a file of features."""
+
+    decimal: Annotated[
+        Literal["point", "comma"] | None,
+        Option(help="The decimal mark, where the file leaves it open."),
+    ] = None
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None,
+        Option(help="The order of day, month and year, where the file leaves it open."),
+    ] = None
+    categorical: Annotated[
+        list[str] | None, _option("COL", "Take this column's numbers as categories. Repeatable.")
+    ] = None
+
+
+@contextlib.contextmanager
+def open_link(
+    options: LinkOptions, partner: Sequence[str], partners: int = 1, scheduler: str | None = None
+) -> Iterator[Link]:
+    """Open the link without waiting; `partner` is the other side's command, less `vfl` and LINK.
+
+    Read input inside the block: a mistake in it is shown at once, and then told to the partner.
+    """
+    link = _open(options, partner, partners)
+    try:
+        with he.parallel.cluster(scheduler):
+            yield link
+    except (Exception, KeyboardInterrupt) as error:
+        status = report(error)
+        if sys.stderr.isatty():
+            PROGRESS.start("Telling the partner")
+        with contextlib.suppress(KeyboardInterrupt):
+            link.close(error)
+        raise SystemExit(status) from None
+    finally:
+        PROGRESS.stop()
+    link.close()
+
+
+def _open(options: LinkOptions, partner: Sequence[str], partners: int) -> Link:
+    shared: dict[str, Any] = {**asdict(options), "progress": PROGRESS}
+    listen, connect = shared.pop("listen"), shared.pop("connect")
+    if (listen is None) == (connect is None):
+        raise InputError(
+            "Give either --listen [HOST:]PORT or --connect HOST:PORT. "
+            "One side listens, and the others connect to it."
+        )
+    if listen is not None:
+        link = vfl.link.listen(listen, partners=partners, **shared)
+        link.invitation = _invitation(link, partner, by_code=options.cert is None)
+        return link
+    if partners != 1:
+        raise InputError("Only the side with --listen can have several partners.")
+    return vfl.link.connect(connect, block=False, **shared)
+
+
+def _invitation(link: Link, partner: Sequence[str], by_code: bool) -> str:
+    """The partner's command. A code that the user gave is not repeated: this may go to a log."""
+    host, port = parse_address(link.address)
+    dialled = Address(socket.gethostname() if host in ("0.0.0.0", "::") else host, port)
+    command = ["vfl", *partner, "--connect", str(dialled)]
+    if link.code:
+        command += ["--code", link.code]
+    elif not by_code:
+        command += ["--cert", "THEIR_CERT", "--key", "THEIR_KEY", "--ca", "YOUR_CERT_OR_ISSUER"]
+    who = "The partner" if link.partners == 1 else "Each partner"
+    how = ", with the same pairing code" if by_code and not link.code else ""
+    where = " (this machine only)" if host.startswith("127.") or host == "::1" else ""
+    return f"Listening on {link.address}{where}. {who} runs{how}:\n\n    {shlex.join(command)}\n"
+
+
+def costs(link: Link | None = None) -> dict[str, Any]:
+    """The fields that every summary has."""
+    return {
+        "seconds": round(time.monotonic() - _STARTED, 3),
+        "bytes_sent": link.bytes_sent if link else 0,
+        "backend": he.backend.name(),
+    }
+
+
+def summarise(as_json: bool, summary: Mapping[str, Any], lines: Iterable[str]) -> None:
+    """Print the result on standard output: `summary` for programs, or `lines` for people."""
+    PROGRESS.stop()
+    if as_json:
+        # msgspec knows records, and writes NaN as null; json keeps the output ASCII.
+        print(json.dumps(json.loads(msgspec.json.encode(summary, enc_hook=_plain))))
+    else:
+        print(as_text("\n".join(lines)))
+
+
+def _plain(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value.tolist()
