@@ -1,0 +1,73 @@
+"""Binning every party's columns against the guest's labels."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+import he
+from protocols import binning
+from protocols.binning import Layout, Merged
+from protocols.channel import Channel
+from protocols.progress import SILENT, Progress
+from vfl.scorecard.bins import BinnedColumn, Binning
+from vfl.scorecard.cutting import Cut, cut_columns
+from vfl.scorecard.merging import merge_by_label
+from vfl.tables import Table
+from vfl.tables.schema import left_out
+
+MIN_IV = 0.02  # below this, credit scoring calls a column useless
+
+
+async def bin_columns(
+    channels: Sequence[Channel],
+    table: Table,
+    labels: np.ndarray | None,
+    key: he.PrivateKey | None,
+    *,
+    min_iv: float = MIN_IV,
+    guard: Callable[[list[int]], None] | None = None,
+    progress: Progress = SILENT,
+) -> Binning:
+    """Fit this party's bins on the aligned training rows. The same rows give the same bins.
+
+    The guest gives its 0/1 `labels` and its `key`; a host gives no labels. `guard` is the guest's
+    chance to refuse: it gets each host's number of bins before any host sees a count.
+    """
+    progress.start("Binning", len(table))
+    cuts, notices = await asyncio.to_thread(cut_columns, table)
+    if labels is None:
+        results = await binning.host(channels[0], [cut.fine for cut in cuts], progress)
+    elif key is None:
+        raise TypeError("The party with the labels must give its key.")
+    else:
+        await binning.guest(channels, labels, key, merge_by_label, guard, progress)
+        results = await asyncio.to_thread(lambda: [_merge_own(cut, labels) for cut in cuts])
+
+    used, weak = [], []
+    for cut, merged in zip(cuts, results, strict=True):
+        if not merged.groups:
+            notices.append(left_out(cut.cells.type.name, "no two of its bins differ in the label"))
+            continue
+        column = _binned(cut, merged)
+        if (value := column.information_value) >= min_iv:
+            used.append(column)
+        else:
+            weak.append(column)
+            reason = f"its information value of {value:.3g} is under {min_iv:g}"
+            notices.append(left_out(column.source, reason))
+    return Binning(used, weak, notices, table.names)
+
+
+def _merge_own(cut: Cut, labels: np.ndarray) -> Merged:
+    fine = cut.fine
+    return merge_by_label(
+        Layout(fine.sizes.tolist(), fine.ordered), np.bincount(fine.codes, labels)
+    )
+
+
+def _binned(cut: Cut, merged: Merged) -> BinnedColumn:
+    final = cut.regrouped(np.array(merged.groups), 0)
+    return BinnedColumn.from_cells(
+        cut.cells, final.cell_bins.tolist(), final.fine.sizes.tolist(), merged.positives
+    )
