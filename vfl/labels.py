@@ -12,6 +12,7 @@ from vfl.tables.numbers import Number
 
 TASKS = ("binary", "multiclass", "linear", "poisson")
 MAX_CLASSES = 100
+_NONE = ("none", "nil", "无")
 
 
 @dataclass(frozen=True)
@@ -80,15 +81,19 @@ def _classes(table: Table, name: str, subject: str, task: str, positive: Any) ->
         for code, row in zip(present.tolist(), first.tolist(), strict=True)
         if column.levels[code]
     }
-    # "None" or "-" is a class, unless the label is complete without it.
+    if len(spelled) > MAX_CLASSES + len(PLACEHOLDERS):
+        raise _too_many(table, name, subject, task, column, spelled)
+    # "-" or "unknown" is a class unless the label is complete without it; "none" is, among words.
     firm = [level for level in spelled if level not in PLACEHOLDERS]
-    numeric = all(Number(level).readings for level in firm)
-    if len(firm) >= 2 and (task == "binary" or numeric):
+    if len(firm) >= 2 and all(Number(level).readings for level in firm):
         spelled = {level: spelled[level] for level in firm}
+    elif len(firm) >= 2 and task == "binary":
+        spelled = {level: spelled[level] for level in spelled if level in firm or level in _NONE}
     keys: dict[str, Any] = {level: _key(level) for level in spelled}
     if not all(isinstance(key, float) for key in keys.values()):
         keys = {level: level for level in spelled}
-    names = {keys[level]: _plain(spelled[level]) for level in reversed(spelled)}
+    # Of a number's spellings the shortest stands for it: 1, not 01 or 1,0.
+    names = {keys[level]: _plain(spelled[level]) for level in sorted(spelled, key=len)[::-1]}
     order = sorted(names)
     _need_variety(subject, [names[key] for key in order])
     if (task == "binary" and len(order) > 2) or len(order) > MAX_CLASSES or _measured(order):
@@ -140,7 +145,7 @@ def _too_many(
 ) -> InputError:
     counts = dict(zip(column.levels, column.counts().tolist(), strict=True))
     levels = sorted(spelled, key=lambda level: -counts[level])
-    keys = [_key(level) for level in levels]
+    keys = [_key(level) for level in levels[:1000] if level not in PLACEHOLDERS]
     tasks = ["--task multiclass for classes"]
     if len(levels) > MAX_CLASSES or task == "multiclass":
         tasks = []

@@ -67,7 +67,12 @@ def save(path: PathLike, struct: msgspec.Struct, secret: bool = False) -> None:
     """Store a struct as JSON under its format name and version."""
     stamp = _stamp_of(type(struct))
     fields = msgspec.to_builtins(stamp) | msgspec.to_builtins(struct)
-    write_atomic(path, msgspec.json.format(msgspec.json.encode(fields)) + b"\n", secret)
+    data = msgspec.json.format(msgspec.json.encode(fields)) + b"\n"
+    try:  # JSON has no NaN or infinity: they would be written as null, and fail only on loading
+        msgspec.json.decode(data, type=type(struct))
+    except msgspec.ValidationError as error:
+        raise StoredFileError(f"{path} was not written, as it would not load ({error}).") from error
+    write_atomic(path, data, secret)
 
 
 def load(path: PathLike, kind: type[Stored]) -> Stored:

@@ -7,7 +7,7 @@ import numpy as np
 
 from protocols.errors import InputError
 from vfl.tables import Categories, Table, as_table, read_categories, read_numbers
-from vfl.tables.cells import counted, listed
+from vfl.tables.cells import counted, listed, quoted
 
 MAX_PREPARED_COLUMNS = 2_000
 
@@ -45,8 +45,8 @@ class Numeric(msgspec.Struct, tag="number", frozen=True, omit_defaults=True):
 class Categorical(msgspec.Struct, tag="category", frozen=True, omit_defaults=True):
     """One 0/1 column for each of `levels`, which are folded as `Categories` gives them.
 
-    Any other value, rare or unseen, counts as the level `fallback`. Without one it goes to a last
-    column of its own if `pooled`, and otherwise to none.
+    Any other value, rare or unseen, goes to a last column of its own if `pooled`. Otherwise it
+    counts as the level `fallback`, which need not have a column.
     """
 
     source: str
@@ -54,21 +54,26 @@ class Categorical(msgspec.Struct, tag="category", frozen=True, omit_defaults=Tru
     pooled: bool = False
     fallback: str | None = None
 
-    def __post_init__(self) -> None:
-        if self.fallback is not None and self.fallback not in self.levels:
-            raise ValueError("the fallback must be one of the levels")
-
     @property
     def names(self) -> list[str]:
         levels = [level or "(missing)" for level in self.levels] + ["(other)"] * self.pooled
         return [f"{self.source}={level}" for level in levels]
 
     def read(self, table: Table, name: str) -> Categories:
-        return read_categories(table, name)
+        column = read_categories(table, name)
+        present = {column.levels[code] for code in np.flatnonzero(column.counts())} - {""}
+        if present and present.isdisjoint([*self.levels, self.fallback]) and "" not in self.levels:
+            table.source.note(
+                f"Column {quoted(name)} holds none of the values that the model knows, such as "
+                f"{listed(self.levels, 3)}, and counts as a rare value in every row."
+            )
+        return column
 
     def encode(self, column: Categories) -> np.ndarray:
         positions = {level: at for at, level in enumerate(self.levels)}
-        other = len(self.levels) if self.fallback is None else positions[self.fallback]
+        other = len(self.levels)
+        if self.fallback is not None and not self.pooled:
+            other = positions.get(self.fallback, other)
         targets = np.array([positions.get(level, other) for level in column.levels], np.int64)
         return targets[column.codes][:, None] == np.arange(len(self.levels) + self.pooled)
 

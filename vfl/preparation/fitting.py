@@ -134,10 +134,11 @@ class _CategoryDraft:
             return self.drop(_ISOLATES if self.barred or not self.may_pool else rare)
         # Rows of a pool too small for a column join the commonest level. Left in no column at all,
         # they would be marked just as well: as one minus the sum of the others.
-        if len(kept) + pooled == 2:
-            self.feature = Categorical(self.name, kept[-1:])
+        fallback = None if pooled else kept[0]
+        if len(kept) + pooled == 2:  # one column says it all
+            self.feature = Categorical(self.name, kept[-1:], False, fallback)
         else:
-            self.feature = Categorical(self.name, sorted(kept), pooled, None if pooled else kept[0])
+            self.feature = Categorical(self.name, sorted(kept), pooled, fallback)
         if rest:
             where = "pooled" if pooled else "counted as the commonest value"
             self.notice = f"{counted(len(counts) - len(kept), 'rare value')} {where}"

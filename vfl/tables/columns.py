@@ -5,16 +5,18 @@ A column is read once, over every row of its source, so all views of a table agr
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from vfl.tables.cells import MISSING, CellError, factorise, fold, is_gap, quoted, text_array
 from vfl.tables.dates import Date, fitting_orders
-from vfl.tables.numbers import Number, plain_numbers, shown_marks, values_of
+from vfl.tables.numbers import Number, is_infinite, plain_numbers, shapes_of, shown_marks, values_of
 from vfl.tables.table import Source, Table
 
 _LARGEST = 1e100  # beyond this, squares and sums overflow
-_SAMPLE = 500
+_SAMPLE = 200
+_INFINITE = "is infinite, or too large to compute with. Correct the cell or leave it empty."
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ def read_numbers(table: Table, name: str, dates: bool = False, style: str | None
     column = source.parsed.get(at)
     if not isinstance(column, Numbers) or column.dates != dates:
         try:
-            column = (None if dates else _plain(source, at)) or _spelled(source, at, dates, style)
+            column = None if dates else _plain(source, at)
+            column = column or _Attempt(source, at, *_spellings(source, at), dates).settle(style)
         except CellError as error:
             raise source.locate(error, at) from None
     return replace(column, values=table.select(column.values))
@@ -93,20 +96,18 @@ def _infer(source: Source, at: int) -> Numbers | Categories:
     texts, codes = _spellings(source, at)
     counts = np.bincount(codes, minlength=len(texts))
     # A sample of the rows spares a column of names from being tried as numbers throughout.
-    sample = [texts[code] for code in codes[:: len(codes) // _SAMPLE + 1]]
-    for kind in (Number, Date):
-        filled = [text for text in set(sample) if not is_gap(text)]
+    sample = {texts[code] for code in codes[:: len(codes) // _SAMPLE + 1]}
+    filled = [text for text in sample if not is_gap(text)]
+    for dates, kind in ((False, Number), (True, Date)):
         if filled and not any(kind(text).readings for text in filled):
             continue
-        cells = [kind(text) for text in texts]
-        fits = np.array([bool(cell.readings) for cell in cells])
-        words = np.array([not cell.readings and not is_gap(cell.text) for cell in cells])
-        if _words_are_strays(counts[fits], counts[words]):
-            return _settle(source, at, cells, codes, kind is Date, None)
-        if counts[fits].sum() > counts[words].sum():
+        attempt = _Attempt(source, at, texts, codes, dates)
+        if _words_are_strays(counts[attempt.fits], counts[attempt.words]):
+            return attempt.settle(None)
+        if counts[attempt.fits].sum() > counts[attempt.words].sum():
             source.note(
-                f"Column {quoted(source.names[at])} mixes {kind.__name__.lower()}s with text such "
-                f"as {quoted(texts[np.argmax(words)])}, and was read as categories."
+                f"Column {quoted(source.names[at])} mixes {attempt.noun}s with text such as "
+                f"{quoted(texts[np.argmax(attempt.words)])}, and was read as categories."
             )
     return _categories(texts, codes)
 
@@ -142,66 +143,84 @@ def _plain(source: Source, at: int) -> Numbers | None:
 def _finite(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
     huge = np.abs(values) > _LARGEST
     if huge.any():
-        raise CellError(
-            text_array(cells[huge])[0],
-            "is infinite, or too large to compute with. Correct the cell or leave it empty.",
-        )
+        raise CellError(text_array(cells[huge])[0], _INFINITE)
     return values
 
 
-def _spelled(source: Source, at: int, dates: bool, style: str | None) -> Numbers:
-    texts, codes = _spellings(source, at)
-    return _settle(source, at, list(map(Date if dates else Number, texts)), codes, dates, style)
+class _Attempt:
+    """A column's distinct spellings, tried as numbers or as dates."""
 
+    def __init__(
+        self, source: Source, at: int, texts: list[str], codes: np.ndarray, dates: bool
+    ) -> None:
+        self.source, self.at, self.texts, self.codes, self.dates = source, at, texts, codes, dates
+        self.noun = "date" if dates else "number"
+        self.cells: list[Any]
+        self.cells, self.shapes = (
+            (list(map(Date, texts)), np.arange(len(texts))) if dates else shapes_of(texts)
+        )
+        self.fits = np.array([bool(cell.readings) for cell in self.cells], bool)[self.shapes]
+        self.words = np.array(
+            [not cell.readings and not is_gap(cell.text) for cell in self.cells], bool
+        )[self.shapes]
 
-def _settle(
-    source: Source, at: int, cells: list, codes: np.ndarray, dates: bool, style: str | None
-) -> Numbers:
-    """Choose one reading for a column's distinct spellings, and spread it over the rows."""
-    for cell in cells:
-        if not cell.readings and not is_gap(cell.text):
-            what = "date" if dates else "number"
-            raise CellError(
-                cell.text,
-                f"is not a {what}, in a column of {what}s. Correct the cell or leave it empty. To "
-                f"train on the column as categories, add --categorical {quoted(source.names[at])}.",
+    def settle(self, known: str | None) -> Numbers:
+        """Choose one reading for the whole column, and spread it over the rows."""
+        source, at = self.source, self.at
+        if self.words.any():
+            word = self.texts[np.argmax(self.words)]
+            stray = (
+                f"is not a {self.noun}, in a column of {self.noun}s. Correct the cell or leave it "
+                f"empty, or train with --categorical {quoted(source.names[at])} if they are codes."
             )
-    filled = [cell for cell in cells if cell.readings]
-    values = np.full(len(cells), np.nan)
-    read = _read_dates if dates else _read_numbers
-    values[[bool(cell.readings) for cell in cells]], style = read(source, at, filled, style)
-    return Numbers(_finite(values[codes], source.cells[at]), dates, style)
+            raise CellError(word, _INFINITE if is_infinite(word) else stray)
+        if self.dates:
+            values = np.full(len(self.texts), np.nan)
+            dates = [date for date in self.cells if date.readings]
+            values[self.fits], style = _read_dates(source, at, dates, known)
+        else:
+            style = _decimal_mark(source, self.cells, known)
+            values = values_of(self.texts, self.cells, self.shapes, style or "point")
+        return Numbers(_finite(values[self.codes], source.cells[at]), self.dates, style)
 
 
-def _read_numbers(
-    source: Source, at: int, numbers: list[Number], known: str | None
-) -> tuple[list[float], str | None]:
-    mark = source.decimal or next(iter(shown_marks(numbers)), None)
+def _decimal_mark(source: Source, numbers: list[Number], known: str | None) -> str | None:
+    """The mark that the user named, that the column proves, or that the rest of the table does."""
+    if source.decimal:
+        return source.decimal
+    if shown := shown_marks(numbers):
+        return shown[0]
     doubt = next((number for number in numbers if number.ambiguous), None)
-    if mark is None and doubt:
-        beside = shown_marks(Number(text) for texts in _samples(source) for text in texts)
-        mark = next(iter(beside)) if len(beside) == 1 else known
-        # Semicolons separate the fields where the comma is the decimal mark.
-        european = source.separator == ";"
-        if mark is None and "." in doubt.text:
-            whole = not all(number.ambiguous for number in numbers)
-            mark = None if european and whole else "point"
-        elif mark is None and source.separator == ",":
-            mark = "point"
-        if mark is None:
-            raise CellError(
-                doubt.text,
-                f"may be {doubt.readings['point']:g} or {doubt.readings['comma']:g}. Say which "
-                "mark is the decimal one with --decimal point or --decimal comma.",
-            )
-    return values_of(numbers, mark or "point"), mark
+    if doubt is None:
+        return None
+    if source.marks is None:
+        source.marks = shown_marks(n for texts in _samples(source) for n in shapes_of(texts)[0])
+    if len(source.marks) == 1:
+        return source.marks[0]
+    # Fields are separated by commas where the decimal mark is a point, and else by semicolons.
+    if source.separator == ",":
+        if known != "comma":
+            return "point"
+    elif known == "comma" or (known and source.separator != ";"):
+        return known
+    elif "." in doubt.text:
+        whole = any(number.readings and not number.ambiguous for number in numbers)
+        if known or source.separator != ";" or not whole:
+            return "point"
+    raise CellError(
+        doubt.text,
+        f"may be {doubt.readings['point']:g} or {doubt.readings['comma']:g}. Say which mark is the "
+        "decimal one with --decimal point or --decimal comma.",
+    )
 
 
 def _read_dates(
     source: Source, at: int, dates: list[Date], known: str | None
 ) -> tuple[list[float], str | None]:
     orders = [source.date_order] if source.date_order else fitting_orders(dates)
-    doubt = next((d for d in dates if len({d.readings.get(order) for order in orders}) > 1), None)
+    doubt = next(
+        (d for d in dates if len({d.readings[o] for o in orders if o in d.readings}) > 1), None
+    )
     if doubt:
         beside = (fitting_orders(map(Date, texts)) for texts in _samples(source))
         shown = {fitting[0] for fitting in beside if len(fitting) == 1}
@@ -225,8 +244,8 @@ def _read_dates(
     return [date.readings[orders[0]] for date in dates], orders[0] if len(orders) == 1 else None
 
 
-def _samples(source: Source) -> Iterator[set[str]]:
+def _samples(source: Source) -> Iterator[list[str]]:
     """Some spellings from each text column."""
     for cells in source.cells:
         if cells.dtype.kind == "T":
-            yield set(cells[:: len(cells) // _SAMPLE + 1].tolist())
+            yield cells[:: len(cells) // _SAMPLE + 1].tolist()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 
 from vfl.tables.cells import tidy
@@ -17,6 +18,7 @@ _MONTH_NUMBERS = {
     name[:length]: at for at, name in enumerate(_MONTHS, 1) for length in (3, 4, len(name))
 }
 
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?)?", re.ASCII)
 _TIME = (
     r"(?:(?:t|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"
     r" ?(?P<half>am|pm)? ?(?:z|utc|gmt)?(?:(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?"
@@ -49,6 +51,11 @@ class Date:
         self.text = text
         self.readings: dict[str, float] = {}
         self.short_year = False
+        if _ISO.fullmatch(text):  # the usual case, four times as fast
+            with suppress(ValueError):
+                seconds = (datetime.fromisoformat(text) - _EPOCH).total_seconds()
+                self.readings = dict.fromkeys(ORDERS, seconds / 86400)
+            return
         plain = tidy(text).lower()
         match = next(filter(None, (pattern.fullmatch(plain) for pattern in _PATTERNS)), None)
         if match is None:

@@ -3,12 +3,12 @@
 import codecs
 import csv
 import io
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any
+from typing import TextIO
 
 import numpy as np
 
@@ -20,14 +20,14 @@ from vfl.tables.output import unescape
 from vfl.tables.table import Source
 
 # Left to choose among all that it knows, charset-normalizer often picks a wrong one.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 _SEPARATORS = ",\t;|，"
-_BLOCK_CELLS = 1 << 13
-_LINE_END = re.compile(r"\r\n|\r|\n")
+_BLANK = " \t\xa0\0\x1a"  # the last is the end-of-file mark of old Windows tools
+_BLOCK_CHARS = 1 << 17
+_BLOCK_CHARS_A_COLUMN = 1 << 11
 
 
 def read_delimited(name: str, data: bytes, wanted: Sequence[str], encoding: str | None) -> Source:
-    check_size(name, data.count(b"\n") - 1, 1)
     encoding = encoding or _guess_encoding(name, data)
     try:
         source = _parse(name, data, wanted, encoding)
@@ -50,22 +50,32 @@ def read_delimited(name: str, data: bytes, wanted: Sequence[str], encoding: str 
 def _guess_encoding(name: str, data: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    best = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if best is None:
-        raise InputError(
-            f"{name} is not CSV text in UTF-8, UTF-16, GB18030 or Windows-1252, nor an xlsx or "
-            "Parquet file. If it is text, name its encoding with --encoding."
-        )
-    return best.encoding
+    # A table is not prose, so its "mess" is no reason to reject an encoding, least of all UTF-8.
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
+    if not matches:
+        raise _not_text(name)
+    return min(matches, key=lambda match: match.encoding != "utf_8").encoding
 
 
-def _lines(data: bytes, encoding: str) -> Iterator[str]:
-    text = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
-    return chain([text.readline().removeprefix("\ufeff")], text)
+def _not_text(name: str) -> InputError:
+    return InputError(
+        f"{name} is not CSV text in UTF-8, UTF-16, GB18030 or Windows-1252, nor an xlsx or Parquet "
+        "file. If it is text, name its encoding, as in --encoding utf-16-le or --encoding big5."
+    )
+
+
+def _open(data: bytes, encoding: str) -> TextIO:
+    # A byte-order mark, which UTF-8 and GB18030 would keep as a character, is no part of the table.
+    mark = "\ufeff".encode(encoding, errors="ignore")
+    stream = io.BytesIO(data)
+    stream.seek(len(mark) if data.startswith(mark) else 0)
+    return io.TextIOWrapper(stream, encoding, newline="")
 
 
 def _parse(name: str, data: bytes, wanted: Sequence[str], encoding: str) -> Source:
-    top = list(islice(_lines(data, encoding), HEAD_ROWS))
+    top = list(islice(_open(data, encoding), HEAD_ROWS))
+    if top and "\0" in top[0].strip("\0\r\n"):
+        raise _not_text(name)
     heads = {separator: _head(top, separator) for separator in _SEPARATORS}
     separator = max(heads, key=lambda separator: _fit(heads[separator], wanted))
     head = heads[separator]
@@ -73,23 +83,20 @@ def _parse(name: str, data: bytes, wanted: Sequence[str], encoding: str) -> Sour
     if at is None:
         raise InputError(f"{name} is empty. Check the export.")
     header = _padded(head[at], head[at + 1 :])
-    check_size(name, data.count(b"\n") - 1, len(header))
+    check_size(name, data.count(b"\n") - at - 1, len(header))
 
-    lines = _lines(data, encoding)
-    # Titles are free text, in which a quote need not be closed.
-    titles = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    text = _open(data, encoding)
+    # Titles are free text, in which a quote may stand anywhere.
+    titles = csv.reader(text, delimiter=separator, skipinitialspace=True)
     list(islice(titles, at + 1))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     blocks: list[list[np.ndarray]] = [[np.empty(0, TEXT)] for _ in header]
     starts = [np.empty(0, np.int32)]
-    escaped = b"'" in data or b"=" in data
-    for cells, block_starts in _blocks(name, reader, titles.line_num, len(header)):
-        cells = unescape(cells) if escaped else cells
-        for column, parts in enumerate(blocks):
-            parts.append(np.array(cells[column :: len(header)], dtype=TEXT))
-        starts.append(block_starts)
-    columns = [np.concatenate(blocks.pop(0)) for _ in header]
-    source = Source(name, unescape(header), columns, np.concatenate(starts), separator=separator)
+    for columns, lines in _Body(name, text, separator, len(header), titles.line_num + 1):
+        for parts, cells in zip(blocks, columns, strict=True):
+            parts.append(np.array(cells, dtype=TEXT))
+        starts.append(lines)
+    arrays = [np.concatenate(blocks.pop(0)) for _ in header]
+    source = Source(name, unescape(header), arrays, np.concatenate(starts), separator=separator)
     note_titles(source, head[:at], titles.line_num)
     return trim(source)
 
@@ -120,49 +127,80 @@ def _padded(header: list[str], rows: list[list[str]]) -> list[str]:
     return header if any(map(filled, spare)) else (header + [""] * width)[:width]
 
 
-def _blocks(
-    name: str, reader: Any, above: int, width: int
-) -> Iterator[tuple[list[str], np.ndarray]]:
-    """The cells of some rows at a time, with the line on which each row starts."""
-    total = 0
-    while True:
-        first = above + reader.line_num + 1
-        rows: list[list[str]] = []
+_Block = tuple[list[list[str]], np.ndarray]
+
+
+@dataclass
+class _Body:
+    """The rows under the header, a block at a time: its columns, and the line of each row."""
+
+    name: str
+    text: TextIO
+    separator: str
+    width: int
+    line: int  # the next to be read
+
+    def __iter__(self) -> Iterator[_Block]:
+        size, rows = max(_BLOCK_CHARS, _BLOCK_CHARS_A_COLUMN * self.width), 0
+        while block := self.text.read(size) + self.text.readline():
+            columns, lines = self._split(block) or self._parse(block)
+            rows += len(lines)
+            check_size(self.name, rows, self.width)
+            escaped = "'" in block or "=" in block
+            yield [unescape(cells) for cells in columns] if escaped else columns, lines
+
+    def _split(self, block: str) -> _Block | None:
+        """The quick way, for a block of whole rows with no quotes. None for any other."""
+        separator, step = self.separator, self.width + 1
+        if "\r" in block:
+            block = block.replace("\r\n", "\n")
+        if '"' in block or "\r" in block or not block.endswith("\n"):
+            return None
+        count = block.count("\n")
+        block = block.replace("\n", f"{separator}\n{separator}")
+        if " " in block and (block.startswith(" ") or f"{separator} " in block):
+            return None
+        cells = block.split(separator)[:-1]
+        if len(cells) != count * step or cells[self.width :: step].count("\n") != count:
+            return None
+        self.line += count
+        lines = np.arange(self.line - count, self.line, dtype=np.int32)
+        return [cells[column::step] for column in range(self.width)], lines
+
+    def _parse(self, block: str) -> _Block:
+        own = io.StringIO(block, newline="").readlines()
+        # A quoted cell may run on past the block.
+        reader = csv.reader(
+            chain(own, self.text), delimiter=self.separator, skipinitialspace=True, strict=True
+        )
+        rows, lines, done = [], [], 0
         try:
-            rows.extend(islice(reader, max(_BLOCK_CELLS // width, 256)))
+            for row in reader:
+                if len(row) == self.width:
+                    rows.append(row)
+                    lines.append(self.line + done)
+                elif any(cell.strip(_BLANK) for cell in row):
+                    raise self._ragged(row, self.line + done)
+                done = reader.line_num
+                if done >= len(own):
+                    break
         except csv.Error as error:
             raise InputError(
-                f'{name}, line {first + sum(map(_height, rows))}: a quote (") is not closed or '
-                f"has text after it, or a cell is over {csv.field_size_limit():,} characters "
-                f"({error}). Inside a quoted cell, write a quote twice."
+                f'{self.name}, line {self.line + done}: a quote (") is not closed or has text '
+                f"after it, or a cell is over {csv.field_size_limit():,} characters ({error}). "
+                "Inside a quoted cell, write a quote twice."
             ) from None
-        if not rows:
-            return
-        starts = np.arange(first, first + len(rows), dtype=np.int32)
-        if above + reader.line_num != starts[-1]:
-            starts[1:] = first + np.cumsum([_height(row) for row in rows[:-1]])
-        if set(map(len, rows)) != {width}:
-            for row, line in zip(rows, starts, strict=True):
-                if len(row) != width and any(cell.strip(" \t\x00\x1a\xa0") for cell in row):
-                    raise _ragged(name, line, row, width, reader.dialect.delimiter)
-            starts = starts[[len(row) == width for row in rows]]
-            rows = [row for row in rows if len(row) == width]
-        total += len(rows)
-        check_size(name, total, width)
-        yield list(chain.from_iterable(rows)), starts
+        self.line += done
+        cells = list(chain.from_iterable(rows))
+        return [cells[at :: self.width] for at in range(self.width)], np.array(lines, np.int32)
 
-
-def _height(row: list[str]) -> int:
-    return 1 + sum(len(_LINE_END.findall(cell)) for cell in row)
-
-
-def _ragged(name: str, line: int, row: list[str], width: int, separator: str) -> InputError:
-    if len(row) > width:
-        fix = f"If a value holds {quoted(separator)}, put it in double quotes."
-    else:
-        fix = "Complete the row, or delete it if it is not data."
-    return InputError(
-        f"{name}, line {line}, column {min(len(row), width) + 1}: the row starting "
-        f"{quoted(row[0])} has {counted(len(row), 'cell')}, but the table has "
-        f"{counted(width, 'column')}. {fix}"
-    )
+    def _ragged(self, row: list[str], line: int) -> InputError:
+        if len(row) > self.width:
+            fix = f"If a value holds {quoted(self.separator)}, put it in double quotes."
+        else:
+            fix = "Complete the row, or delete it if it is not data."
+        return InputError(
+            f"{self.name}, line {line}, column {min(len(row), self.width) + 1}: the row starting "
+            f"{quoted(row[0])} has {counted(len(row), 'cell')}, but the table has "
+            f"{counted(self.width, 'column')}. {fix}"
+        )

@@ -1,10 +1,11 @@
 """Reading a table from a file, whose kind is told by its first bytes."""
 
+import glob
 import io
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +14,14 @@ from vfl.storage import PathLike
 from vfl.tables.cells import TEXT, as_text, listed, quoted
 from vfl.tables.dates import ORDERS
 from vfl.tables.delimited import read_delimited
+from vfl.tables.frames import column_cells
 from vfl.tables.layout import HEAD_ROWS, find_header, names_all, note_titles, trim
 from vfl.tables.limits import MAX_FILE_BYTES, check_size
 from vfl.tables.table import Source, Table
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PARQUET = b"PAR1"
+_PARQUET_CELLS = 1 << 21  # fetched at once
 _ARCHIVES = (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a")
 
 
@@ -48,7 +51,7 @@ def read_table(
     if data.startswith(_WORKBOOKS):
         source = _read_workbook(name, data, wanted, sheet)
     elif data.startswith(_PARQUET) and b"\0" in data:
-        source = _read_parquet(name, data)
+        source = _read_parquet(name)
     elif data.startswith(_ARCHIVES):
         raise InputError(f"{name} is compressed. Unpack it, and name the table inside.")
     else:
@@ -81,7 +84,7 @@ def _read_workbook(name: str, data: bytes, wanted: Sequence[str], sheet: str | N
         titles = [
             title for title in book.sheet_names if sheet is None or names_all([title], [sheet])
         ]
-        sheets = {title: book.get_sheet_by_name(title) for title in titles}
+        sheets = {title: book.get_sheet_by_name(title, load_merged_cells=False) for title in titles}
     except CalamineError as error:
         raise InputError(
             f"{name} cannot be read as a workbook ({error}). If it is an archive, unpack it; "
@@ -120,21 +123,35 @@ def _read_workbook(name: str, data: bytes, wanted: Sequence[str], sheet: str | N
     return trim(source)
 
 
-def _read_parquet(name: str, data: bytes) -> Source:
+def _read_parquet(name: str) -> Source:
     import duckdb
 
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=offline) as database:
-        copy = Path(folder, "table.parquet")
-        copy.write_bytes(data)
-        try:
-            relation = database.read_parquet(str(copy))
+    offline: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+    }
+    try:
+        with duckdb.connect(config=offline) as database:
+            # duckdb would take a name for a pattern or an address.
+            relation = database.read_parquet(
+                glob.escape(os.path.abspath(name)), hive_partitioning=False
+            )
             header, count = relation.columns, len(relation)
             check_size(name, count, len(header))
-            cells = []
-            for at in range(len(header)):
-                column = relation.project(f"coalesce(#{at + 1}::varchar, '') as cell")
-                cells.append(np.asarray(column.fetchnumpy()["cell"]).astype(TEXT))
-        except duckdb.Error as error:
-            raise InputError(f"{name} is a damaged Parquet file. Export it again.") from error
-    return trim(Source(name, header, cells, np.arange(count) + 1, unit="row"))
+            # Whole numbers come as text, since an ID may be too long for a float.
+            casts = [
+                f"coalesce(#{at}, 'nan') as c{at}"
+                if kind == "DOUBLE"
+                else f"coalesce(#{at}::varchar, '') as c{at}"
+                for at, kind in enumerate(map(str, relation.types), 1)
+            ]
+            cells: list[np.ndarray] = []
+            step = _PARQUET_CELLS // max(count, 1) + 1
+            for start in range(0, len(casts), step):
+                fetched = relation.project(", ".join(casts[start : start + step])).fetchnumpy()
+                cells += map(column_cells, fetched.values())
+    except (duckdb.Error, UnicodeError) as error:
+        raise InputError(f"{name} is a damaged Parquet file. Export it again.") from error
+    if not count:
+        raise InputError(f"{name} has a header but no rows. Check the export.")
+    return Source(name, header, cells, np.arange(count) + 1, unit="row")

@@ -31,6 +31,10 @@ def as_table(data: Any) -> Table:
         header, columns = data.columns, data.get_columns()
     elif isinstance(data, Mapping):
         header, columns = list(data), list(data.values())
+        if any(isinstance(column, str) or not hasattr(column, "__len__") for column in columns):
+            raise InputError(
+                f"{_NAME} must hold a list for each column. Give one row as [{{...}}]."
+            )
     elif isinstance(data, np.ndarray) and data.dtype.names:
         header, columns = data.dtype.names, [data[name] for name in data.dtype.names]
     elif isinstance(data, list | tuple) and data and all(isinstance(r, Mapping) for r in data):
@@ -55,11 +59,15 @@ def column_cells(column: Any) -> np.ndarray:
     """One column as numbers if it is typed so, and otherwise as the text that a CSV would hold."""
     if isinstance(column, np.ma.MaskedArray):
         column = column.tolist()
+    elif getattr(column, "null_count", 0) and hasattr(column, "to_pylist"):
+        column = column.to_pylist()  # Arrow fills the gaps of a dictionary column for NumPy
     if isinstance(column, list | tuple):
         return np.array(list(map(as_text, column)), dtype=TEXT)
     cells = np.asarray(column)
     if cells.ndim != 1:
         raise InputError(f"{_NAME} has a column with several values in each row. Split it.")
+    if cells.dtype.kind == "f" and "int" in str(getattr(column, "dtype", "")).lower():
+        cells = np.array(column.to_list(), dtype=object)  # gaps made floats of long integers
     if cells.dtype.kind in "iuf":
         return cells
     if cells.dtype.kind == "m":

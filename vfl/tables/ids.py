@@ -1,14 +1,36 @@
 """IDs that have passed through a spreadsheet or a column of floats."""
 
 import re
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from vfl.tables.cells import TEXT, CellError
 
-_BLOCK = 1 << 16
-_ROUNDED = re.compile(r"\s*(\d([.,]\d+)?[eE]\+\d{2,3}|\d{16,}[.,]0+)\s*")
-_FLOAT = re.compile(r"\s*(?:(-?\d+)[.,]0{1,2}|(-?[1-9]\d{0,2}(?:,\d{3})+)|)\s*")
+_BLOCK = 1 << 13
+_ROUNDED = re.compile(r"\s*(\d[eE]\+\d{2,3}|\d[.,]\d+[eE]\+?\d{1,3}|\d{16,}[.,]0+)\s*")
+_FLOAT = re.compile(r"\s*(?:(-?\d+)[.,]0{1,2}|(-?[1-9]\d{0,2}(?:,\d{3})*)|)\s*")
+
+
+class IdTuples(Sequence[tuple[str, ...]]):
+    """IDs of several columns, indexed like an array. Tuples are made only when asked for."""
+
+    def __init__(self, parts: list[np.ndarray]) -> None:
+        self._parts = parts
+
+    def __len__(self) -> int:
+        return len(self._parts[0])
+
+    def __getitem__(self, rows: Any) -> Any:
+        picked = [part[rows] for part in self._parts]
+        return tuple(picked) if isinstance(rows, int | np.integer) else IdTuples(picked)
+
+    def __iter__(self) -> Iterator[tuple[str, ...]]:
+        return zip(*self._parts, strict=True)
+
+    def tolist(self) -> list[tuple[str, ...]]:
+        return list(self)
 
 
 def restore_ids(ids: np.ndarray) -> tuple[np.ndarray, str | None]:
@@ -16,18 +38,21 @@ def restore_ids(ids: np.ndarray) -> tuple[np.ndarray, str | None]:
 
     Returns the IDs, and what was changed if anything was.
     """
+    marked = False
     for start in range(0, len(ids), _BLOCK):
         block = ids[start : start + _BLOCK].tolist()
         joined = "".join(block)
-        if any(mark in joined for mark in ("E+", "e+", ".0", ",0")):
-            for text in filter(_ROUNDED.fullmatch, block):
-                raise CellError(
-                    text,
-                    "is a long ID that a spreadsheet or a float has rounded, so digits are lost. "
-                    "Export the table again from its source, with this column as text.",
-                )
+        if not any(mark in joined for mark in ".,+"):
+            continue
+        marked = True
+        for text in filter(_ROUNDED.fullmatch, block):
+            raise CellError(
+                text,
+                "is a long ID that a spreadsheet or a float has rounded, so digits are lost. "
+                "Export the table again from its source, with this column as text.",
+            )
     # Only a whole column is evidence of a format: among other IDs, "1.0" is just an ID.
-    if all(map(_FLOAT.fullmatch, ids)) and any(map(str.strip, ids)):
+    if marked and all(map(_FLOAT.fullmatch, ids)):
         plain = [_FLOAT.sub(r"\1\2", text).replace(",", "") for text in ids.tolist()]
         return np.array(plain, dtype=TEXT), (
             "every ID is formatted as a number (like 12.0 or 1,200), and was read as its digits."

@@ -102,12 +102,9 @@ def _rows_like(cells: list[np.ndarray], texts: Sequence[str]) -> np.ndarray:
 
 
 def _totals_word(cells: list[np.ndarray], row: int) -> str | None:
-    """The word that marks a row of totals: its only text, and in no other row of that column."""
-    words = [
-        column for column in cells if any(map(str.isalpha, column[row])) and not is_gap(column[row])
-    ]
-    if row and len(words) == 1:
-        word = words[0][row]
-        if fold(word).rstrip(":") in _TOTALS and np.count_nonzero(words[0] == word) == 1:
-            return word
-    return None
+    """The word that marks a row of totals: its first cell, its only word, and in no other row."""
+    first, *others = [column for column in cells if not is_gap(column[row])] or cells
+    word = first[row]
+    if not row or fold(word).rstrip(":") not in _TOTALS or np.count_nonzero(first == word) > 1:
+        return None
+    return None if any(column[row][:1].isalpha() for column in others) else word

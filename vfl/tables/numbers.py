@@ -1,89 +1,120 @@
 """Numbers as people write them: 1,234.5 and 1.234,5, $12, 15%, (300).
 
 Whether a point or a comma is the decimal mark is settled for a whole column, never cell by cell.
+Texts that differ only in their digits have one shape, which is worked out once for all of them.
 """
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
+import msgspec
 import numpy as np
 
-from vfl.tables.cells import CellError, quoted, tidy
+from vfl.tables.cells import CellError, factorise, quoted, tidy
 
-_CURRENCY = "[$€£¥₹₩₽元]|R\\$|USD|EUR|GBP|CNY|RMB|CHF"
+_CURRENCY = r"[$€£¥₹₩₽元]|R\$|USD|EUR|GBP|CNY|RMB|CHF"
+_DIGITS = re.compile(r"[\d.,](?:[\d.,' ]*[\d.])?(?:[eE][-+]?\d+)?")
 _DRESSED = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{_CURRENCY})? ?(?(sign)|(?P<late>-)?)"
-    rf"(?P<digits>[\d.,](?:[\d.,' ]*[\d.])?(?:[eE][-+]?\d+)?) ?(?P<after>%|{_CURRENCY})?(?(open)\))"
+    rf"(?P<digits>{_DIGITS.pattern}) ?(?P<after>%|{_CURRENCY})?(?(open)\))"
 )
 
 
 def _grammar(decimal: str, group: str) -> re.Pattern[str]:
     # The groups of two are India's: 12,34,567.
-    grouped = rf"[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|[1-9]\d?(?:,\d\d)+[{group}]\d{{3}}"
+    grouped = rf"[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
     return re.compile(rf"(?:(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?")
 
 
 _GRAMMAR = {"point": _grammar(".", ","), "comma": _grammar(",", ".")}
 _TO_PLAIN = {"point": str.maketrans("", "", ",' "), "comma": str.maketrans(",", ".", ".' ")}
-_SIGNS = str.maketrans("−–’", "--'")
 _EITHER = re.compile(r"\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*")
 _INFINITE = re.compile(r"[-+]?(inf|infinity|∞)", re.IGNORECASE)
+_LEADING_ZERO = re.compile(r"0(?<![\d.,]0)")
+_SHAPE = str.maketrans("012345678", "9" * 9)
+_JSON = msgspec.json.Decoder(list[float])
+_USUAL_GAPS = frozenset({"", "NA", "N/A", "NaN", "NULL", "null", "?", "\\N"})
+_BLOCK = 1 << 13
 
 
 class Number:
     """One spelling, and what it would be under each decimal mark that fits it."""
 
-    __slots__ = ("currency", "readings", "text")
+    __slots__ = ("currency", "divisor", "readings", "text")
 
     def __init__(self, text: str) -> None:
         self.text = text
         self.readings: dict[str, float] = {}
         self.currency: str | None = None
-        plain = tidy(text).translate(_SIGNS)
-        if _INFINITE.fullmatch(plain):
-            self.readings = dict.fromkeys(_GRAMMAR, np.inf)
-        elif parts := _DRESSED.fullmatch(plain):
+        self.divisor = 1  # carries the sign and the per cent
+        if parts := _DRESSED.fullmatch(_tidy(text)):
             percent = parts["after"] == "%"
-            self.currency = parts["before"] or (None if percent else parts["after"])
             negative = parts["open"] or parts["late"] or parts["sign"] == "-"
+            self.currency = parts["before"] or (None if percent else parts["after"])
+            self.divisor = (-1 if negative else 1) * (100 if percent else 1)
             for mark, grammar in _GRAMMAR.items():
                 if grammar.fullmatch(parts["digits"]):
                     value = float(parts["digits"].translate(_TO_PLAIN[mark]))
-                    self.readings[mark] = (-value if negative else value) / (100 if percent else 1)
+                    self.readings[mark] = value / self.divisor
 
     @property
     def ambiguous(self) -> bool:
         return len(set(self.readings.values())) == 2
 
 
+def is_infinite(text: str) -> bool:
+    return bool(_INFINITE.fullmatch(_tidy(text)))
+
+
 def plain_numbers(cells: np.ndarray) -> np.ndarray | None:
-    """The quick way for a column of bare numbers and empty cells; None for any other."""
-    texts = cells.tolist()
-    joined = "".join(texts)
-    if "_" in joined:  # Python would read 2024_01 as a number
+    """The quick way for a column of bare numbers and the usual gaps; None for any other."""
+    values = np.empty(len(cells))
+    pointed = proven = False
+    for start in range(0, len(cells), _BLOCK):
+        texts = cells[start : start + _BLOCK].tolist()
+        joined = ",".join(texts)
+        block = _plain_block(texts, joined)
+        if block is None:
+            return None
+        values[start : start + _BLOCK] = block
+        if not proven and "." in joined:
+            pointed = True
+            proven = not all(_EITHER.fullmatch(text) for text in texts if "." in text)
+    return None if pointed and not proven else values
+
+
+def _plain_block(texts: list[str], joined: str) -> np.ndarray | None:
+    # Python would read 2024_01 as a number, and JSON would read 1,5 as two.
+    if "_" in joined or joined.count(",") >= len(texts):
         return None
-    if "." in joined and all(_EITHER.fullmatch(text) for text in texts if "." in text):
-        return None
-    try:
-        return np.array([text or "nan" for text in texts], dtype=np.float64)
-    except ValueError:
-        return None
+    with suppress(ValueError, msgspec.DecodeError):  # three times as fast as float()
+        return np.array(_JSON.decode(f"[{joined}]"), np.float64).reshape(len(texts))
+    with suppress(ValueError):
+        return np.array(["nan" if text in _USUAL_GAPS else text for text in texts], np.float64)
+    return None
 
 
-def shown_marks(numbers: Iterable[Number]) -> dict[str, Number]:
-    """The decimal marks that some number proves, each with the first such number."""
-    shown: dict[str, Number] = {}
-    for number in numbers:
-        if len(number.readings) == 1:
-            shown.setdefault(next(iter(number.readings)), number)
-    return shown
+def shapes_of(texts: list[str]) -> tuple[list[Number], np.ndarray]:
+    """The first text of each shape, and each text's shape."""
+    # A leading zero is part of the shape: 0,123 cannot be thousands.
+    joined = "\0".join(text.replace("\0", "") for text in texts)
+    _, shapes = factorise(_LEADING_ZERO.sub("\1", joined).translate(_SHAPE).split("\0"))
+    first = np.unique(shapes[: len(texts)], return_index=True)[1]
+    return [Number(texts[at]) for at in first], shapes[: len(texts)]
 
 
-def values_of(numbers: list[Number], mark: str) -> list[float]:
-    """The numbers under one decimal mark, which must fit them all."""
+def shown_marks(numbers: Iterable[Number]) -> list[str]:
+    """The decimal marks that some number proves, in order of appearance."""
+    proofs = (number.readings for number in numbers if len(number.readings) == 1)
+    return list(dict.fromkeys(mark for readings in proofs for mark in readings))
+
+
+def values_of(texts: list[str], numbers: list[Number], shapes: np.ndarray, mark: str) -> np.ndarray:
+    """The value of each text under one decimal mark, given `shapes_of`; NaN if it is no number."""
     currency = next((number.currency for number in numbers if number.currency), None)
     for number in numbers:
-        if mark not in number.readings:
+        if number.readings and mark not in number.readings:
             raise CellError(
                 number.text,
                 f"does not fit the decimal {mark} that this column is read with. "
@@ -95,4 +126,21 @@ def values_of(numbers: list[Number], mark: str) -> list[float]:
                 f"is in another currency than the {quoted(currency)} above it. "
                 "Convert the column to one currency.",
             )
-    return [number.readings[mark] for number in numbers]
+    divisors = np.array([n.divisor if n.readings else np.nan for n in numbers])[shapes]
+    rows = np.flatnonzero(~np.isnan(divisors))
+    digits = _DIGITS.findall(_tidy("|".join([texts[row] for row in rows.tolist()])))
+    values = np.zeros(len(texts))
+    values[rows] = "\n".join(digits).translate(_TO_PLAIN[mark]).split()
+    values /= divisors
+    percent = np.abs(divisors) == 100
+    bare = ~percent & (np.abs(values) > 1)
+    if percent.any() and bare.any():
+        raise CellError(
+            texts[np.argmax(bare if bare.sum() < percent.sum() else percent)],
+            "is in a column where only some numbers have a % sign. Write them all in one way.",
+        )
+    return values
+
+
+def _tidy(text: str) -> str:
+    return tidy(text).replace("−", "-").replace("–", "-").replace("’", "'")

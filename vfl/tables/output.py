@@ -1,7 +1,5 @@
 """Writing CSV that a spreadsheet will not run as formulas, and reading such cells back."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -12,14 +10,15 @@ from vfl.storage import PathLike, open_atomic
 from vfl.tables.cells import as_text
 from vfl.tables.table import Table
 
-_BLOCK_CELLS = 1 << 16
+_BLOCK_CELLS = 1 << 14
 # Apostrophes that are already there get one more, so that reading back is exact.
 _FORMULA = re.compile(r"'*\s*[-+=@＝＋－＠]")
 # Signed numbers and phone numbers can call nothing, and must stay as they are.
 _HARMLESS = re.compile(
     r"\s*(?:[-+][$€£¥]?[\d.,' \xa0\u202f]*(?:[eE][-+]?\d+)?[%€]?|\+\d[\d ().-]{6,}|-+)\s*"
 )
-_SUSPECT = re.compile(r"[=@＝＋－＠]|[-+](?![\d.]*\0)")
+_SUSPECT = re.compile(r"\0(?:['\s=@＝＋－＠]|[-+](?![\d.]*\0))")
+_NEEDS_QUOTES = frozenset(',";\t\r\n')  # a spreadsheet may split at a semicolon or a tab
 _EXCEL_TEXT = re.compile(r'="(\d+[xX]?)"')
 
 
@@ -63,19 +62,28 @@ def _write(path: PathLike, header: Sequence[str], blocks: Iterable[list[Any]]) -
 
 
 def _encode(columns: list[Any]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(zip(*map(_safe, columns), strict=True))
-    return text.getvalue().encode()
+    fields = list(map(_fields, columns))
+    if len(fields) == 1:  # an empty line would be no row at all
+        lines: Iterable[str] = [field or '""' for field in fields[0]]
+    else:
+        lines = map(",".join, zip(*fields, strict=True))
+    return ("\n".join(lines) + "\n").encode()
 
 
-def _safe(column: Any) -> list[str]:
+def _fields(column: Any) -> list[str]:
     if isinstance(column, np.ndarray) and column.dtype.kind in "TU":
         cells = column.tolist()
     else:
         cells = list(map(as_text, column))
-    if not _SUSPECT.search("\0".join(cells) + "\0"):
-        return cells
-    return [
-        "'" + cell if _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell) else cell
-        for cell in cells
-    ]
+    if _SUSPECT.search("\0".join(["", *cells, ""])):
+        cells = [
+            "'" + cell if _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell) else cell
+            for cell in cells
+        ]
+    joined = "".join(cells)
+    if any(mark in joined for mark in _NEEDS_QUOTES):
+        cells = [
+            cell if _NEEDS_QUOTES.isdisjoint(cell) else '"' + cell.replace('"', '""') + '"'
+            for cell in cells
+        ]
+    return cells

@@ -10,7 +10,7 @@ import numpy as np
 
 from protocols.errors import InputError
 from vfl.tables.cells import CellError, fold, listed, quoted, text_array
-from vfl.tables.ids import restore_ids
+from vfl.tables.ids import IdTuples, restore_ids
 
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 
@@ -27,11 +27,13 @@ class Source:
     separator: str | None = None
     named: bool = True  # false for a bare array, whose columns are known by position
     notices: list[str] = field(default_factory=list)
-    # What the user said, or the table showed, about spellings that can be read in two ways.
+    # What the user said about spellings that can be read in two ways.
     decimal: str | None = None
     date_order: str | None = None
     categorical: frozenset[int] = frozenset()
+    # What reading the columns has found so far.
     parsed: dict[int, Any] = field(default_factory=dict)
+    marks: list[str] | None = None
 
     def __post_init__(self) -> None:
         self.names = [name.strip() or f"Unnamed: {at}" for at, name in enumerate(self.header)]
@@ -115,12 +117,12 @@ class Table:
         """A column's cells as written."""
         return text_array(self.select(self.source.cells[self.position(name)]))
 
-    def ids(self, columns: str | Sequence[str]) -> np.ndarray:
-        """Each row's ID: text for one column, a tuple of texts for several."""
+    def ids(self, columns: str | Sequence[str]) -> Any:
+        """Each row's ID: an array of text for one column, a sequence of tuples for several."""
         parts = [self._ids(name) for name in ([columns] if isinstance(columns, str) else columns)]
         if len(parts) == 1:
             return parts[0]
-        return np.fromiter(zip(*parts, strict=True), dtype=object, count=len(self))
+        return IdTuples(parts)
 
     def take(self, rows: Any) -> "Table":
         """The rows given by positions, a mask or a slice."""

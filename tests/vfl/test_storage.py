@@ -1,0 +1,126 @@
+import json
+import os
+from typing import ClassVar
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from protocols.errors import InputError
+from vfl import storage
+from vfl.preparation import Categorical, Numeric, Preparation
+
+
+class Model(msgspec.Struct):
+    FORMAT: ClassVar[str] = "test-model"
+    VERSION: ClassVar[int] = 2
+
+    preparation: Preparation
+    weights: list[float]
+    key: bytes
+
+
+MODEL = Model(Preparation([Numeric("n", 1, 2), Categorical("城市", ["a"])]), [0.1, 1e-300], b"\0")
+
+
+@pytest.fixture
+def path(tmp_path):
+    storage.save(tmp_path / "model.json", MODEL)
+    return tmp_path / "model.json"
+
+
+def test_what_is_saved_loads(path):
+    assert storage.load(path, Model) == MODEL
+    assert storage.model_format(path.parent) == "test-model"
+    assert os.listdir(path.parent) == ["model.json"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 3}, "format version 3, and this vfl-toolkit reads version 2"),
+        ({"format": "ledger"}, "holds a 'ledger'"),
+        ({"weights": ["x"]}, r"damaged.*weights\[0\]"),
+        ({"weights": [float("nan")]}, "damaged"),
+    ],
+)
+def test_other_files_are_refused_by_name(path, change, message):
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | change))
+    with pytest.raises(storage.StoredFileError, match=message):
+        storage.load(path, Model)
+
+
+def test_every_truncation_and_deep_nesting_is_refused(path):
+    whole = path.read_bytes().rstrip()
+    for content in [*(whole[:size] for size in range(len(whole))), b'{"a":' + b"[" * 10**5]:
+        path.write_bytes(content)
+        with pytest.raises(storage.StoredFileError):
+            storage.load(path, Model)
+
+
+@given(st.lists(st.tuples(st.integers(0, 400), st.binary(max_size=3)), min_size=1, max_size=3))
+def test_damaged_bytes_give_a_model_or_a_named_error(tmp_path_factory, edits):
+    path = tmp_path_factory.mktemp("damaged") / "model.json"
+    storage.save(path, MODEL)
+    content = path.read_bytes()
+    for at, junk in edits:
+        content = content[:at] + junk + content[at + 1 :]
+    path.write_bytes(content)
+    try:
+        outcome = storage.load(path, Model)
+    except InputError as error:
+        outcome = error
+    assert isinstance(outcome, Model | storage.StoredFileError)
+
+
+def test_a_number_that_could_not_be_loaded_is_not_saved(path):
+    with pytest.raises(storage.StoredFileError, match="weights"):
+        storage.save(path, msgspec.structs.replace(MODEL, weights=[float("inf")]))
+    assert storage.load(path, Model) == MODEL
+
+
+def test_an_interrupted_write_leaves_the_old_file(path):
+    def interrupted():
+        with storage.open_atomic(path) as file:
+            file.write(b"half")
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    assert storage.load(path, Model) == MODEL
+    assert os.listdir(path.parent) == ["model.json"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="permission bits")
+def test_a_secret_is_for_its_owner_from_the_first_byte(path):
+    with storage.open_atomic(path, secret=True) as file:
+        assert os.fstat(file.fileno()).st_mode & 0o777 == 0o600
+    storage.write_atomic(path, "later")
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_finished_model_is_not_overwritten_unasked(path):
+    with pytest.raises(InputError, match="--overwrite"):
+        storage.claim_output(path.parent)
+    assert storage.claim_output(path.parent, overwrite=True) == path.parent
+    assert storage.load(path, Model) == MODEL
+
+
+def test_an_unwritable_output_is_found_early(path):
+    assert os.listdir(storage.claim_output(path.parent / "new" / "folder")) == []
+    with pytest.raises(InputError, match="is a file"):
+        storage.claim_output(path)
+    with pytest.raises(InputError, match="Cannot write"):
+        storage.claim_output(path / "below")
+    with pytest.raises(InputError, match="is a folder"):
+        storage.claim_file(path.parent)
+    with pytest.raises(InputError, match="would replace the input"):
+        storage.claim_file(path, path)
+
+
+def test_a_folder_without_a_model(tmp_path):
+    with pytest.raises(InputError, match=r"no model\.json"):
+        storage.model_format(tmp_path)
+    with pytest.raises(InputError, match="Cannot read"):
+        storage.load(tmp_path / "model.json", Model)
