@@ -10,7 +10,19 @@ from typing import Any
 _EXPORTS = {
     "protocols.errors": ["VflError", "InputError", "LinkError", "PartnerError", "ConvergenceError"],
     "vfl.link": ["Link", "connect", "listen"],
-    "vfl.intersection": ["intersect"],
+    "vfl.intersection": ["intersect", "count_shared"],
+    "protocols.alignment": ["Matching"],
+    "protocols.agreement": ["Points"],
+    "vfl.tables": ["read_table"],
+    "vfl.vertical.estimators": [
+        "VerticalLogisticRegression",
+        "VerticalRidge",
+        "VerticalPoissonRegressor",
+    ],
+    "vfl.vertical.local": ["simulate"],
+    "vfl.loading": ["load"],
+    "vfl.whole_model": ["WholeModel"],
+    "vfl.horizontal": ["FedAvg"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_MODULES)

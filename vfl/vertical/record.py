@@ -14,6 +14,7 @@ class Holdout:
     together: np.ndarray  # rows x classes of probabilities, or one prediction a row
     alone: np.ndarray  # the same from a model on the guest's own columns
     metrics: dict[str, dict[str, float]]  # "together" and "alone", then the metric's name
+    rows: np.ndarray  # their positions in the input
 
 
 @dataclass

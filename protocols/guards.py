@@ -1,0 +1,69 @@
+"""Refusals of jobs in which aggregates would give away single rows.
+
+The thresholds are empirical, not a proof. Each protects the party that applies it, so only that
+party can waive it.
+"""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from protocols.errors import RefusedError
+
+FEW_ROWS, RARE_CLASS, ONE_COLUMN = WAIVERS = ("few-rows", "rare-class", "one-column")
+
+ROWS_AN_UNKNOWN = 20
+SMALLEST_CLASS = 30
+ONE_COLUMN_SHARE = 0.99  # of the score's variance
+
+
+def check_rows(rows: int, unknowns: int, allow: Collection[str]) -> None:
+    """Each of a partner's columns gives it one equation a pass in this party's rows."""
+    needed = ROWS_AN_UNKNOWN * (unknowns + 1)
+    if rows < needed and FEW_ROWS not in allow:
+        problem = (
+            f"{rows:,} training rows are too few for a partner with {unknowns:,} weights, which "
+            f"could work out single rows; at least {needed:,} are needed"
+        )
+        raise _refusal(problem, FEW_ROWS, told=f"its privacy guard refused: {problem}")
+
+
+def check_classes(smallest: float, unknowns: int, allow: Collection[str]) -> None:
+    """A few positives can be picked out of one gradient."""
+    needed = max(SMALLEST_CLASS, unknowns)
+    if smallest < needed and RARE_CLASS not in allow:
+        raise _refusal(
+            f"the rarest class has {max(0, round(smallest)):,} training rows, so a partner could "
+            f"find them from its gradient; at least {needed:,} are needed",
+            RARE_CLASS,
+            told="its privacy guard refused: the shared rows are too few to hide its labels",
+        )
+
+
+def check_scores(one_column: bool, allow: Collection[str]) -> None:
+    if one_column and ONE_COLUMN not in allow:
+        raise _refusal(
+            "this party's score rests on one column, so the guest would learn that column",
+            ONE_COLUMN,
+            told="its privacy guard refused to show scores; it can waive that on its own side",
+        )
+
+
+def rests_on_one_column(
+    prepared: np.ndarray, sources: Sequence[str], coefficients: np.ndarray
+) -> bool:
+    """Whether, in any model, the part from one input column all but fixes the score."""
+    scores = prepared @ coefficients.T
+    for source in set(sources):
+        own = np.equal(sources, source)
+        rest = scores - prepared[:, own] @ coefficients[:, own].T
+        if (rest.var(axis=0) <= (1 - ONE_COLUMN_SHARE) * scores.var(axis=0)).any():
+            return True
+    return False
+
+
+def _refusal(problem: str, waiver: str, told: str) -> RefusedError:
+    return RefusedError(
+        f"Refused: {problem}. To accept that risk to your own data, add --allow {waiver}.",
+        told=told,
+    )

@@ -1,0 +1,1 @@
+"""Split training under Paillier. Start reading at `conversation`."""

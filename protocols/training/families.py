@@ -1,0 +1,73 @@
+"""The losses that can be trained, and the fit of one party's columns alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, xlogy
+
+Curve = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Family:
+    """A row's loss is `potential(score) - label * score + offset(label)`."""
+
+    potential: Curve
+    mean: Curve  # the potential's derivative: the prediction
+    curvature: Curve
+    offset: Curve  # makes the loss of a perfect prediction zero
+
+
+LOGISTIC = Family(
+    potential=lambda score: np.logaddexp(0, score),
+    mean=expit,
+    curvature=lambda score: expit(score) * expit(-score),
+    offset=np.zeros_like,
+)
+LINEAR = Family(
+    potential=lambda score: score**2 / 2,
+    mean=np.asarray,
+    curvature=np.ones_like,
+    offset=lambda label: label**2 / 2,
+)
+POISSON = Family(
+    potential=np.exp,
+    mean=np.exp,
+    curvature=np.exp,
+    offset=lambda label: xlogy(label, label) - label,
+)
+FAMILIES = {"binary": LOGISTIC, "multiclass": LOGISTIC, "linear": LINEAR, "poisson": POISSON}
+
+
+def fit_alone(
+    family: Family,
+    columns: np.ndarray,
+    label_sums: np.ndarray,
+    row_weights: np.ndarray,
+    penalty: np.ndarray,
+) -> tuple[np.ndarray, float]:
+    """Return the best weights and their loss without the offset, by damped Newton steps.
+
+    Labels enter only as `label_sums`, the columns' weighted products with them, so a noisy
+    statistic gives a private fit.
+    """
+
+    def loss(weights: np.ndarray) -> float:
+        with np.errstate(over="ignore"):
+            rows = row_weights @ family.potential(columns @ weights)
+        return float(rows - label_sums @ weights + penalty @ weights**2 / 2)
+
+    weights = np.zeros(columns.shape[1])
+    best = loss(weights)
+    for _ in range(100):
+        scores = columns @ weights
+        gradient = columns.T @ (row_weights * family.mean(scores)) - label_sums + penalty * weights
+        hessian = (columns.T * (row_weights * family.curvature(scores))) @ columns
+        step = np.linalg.lstsq(hessian + np.diag(penalty), gradient)[0]
+        while (trial := loss(weights - step)) > best and gradient @ step > 1e-9:
+            step /= 2
+        weights, best = weights - step, trial
+        if gradient @ step <= 1e-9:
+            break
+    return weights, best

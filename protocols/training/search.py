@@ -1,0 +1,143 @@
+"""L-BFGS over weights that are split among the parties.
+
+Each party holds its own part of every vector, in a `Search`. It shows only inner products of those
+parts. The guest adds them up, and its `Pilot` answers with the coefficients of the next step.
+"""
+
+from copy import deepcopy
+from math import sqrt
+from typing import Literal, Self
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from protocols.errors import ConvergenceError, ProtocolError
+
+MEMORY = 30
+MAX_PASSES = 200
+# Distances to the optimum are Newton decrements, in standard errors of the weights.
+CLOSE_ENOUGH = 0.3
+PATIENCE = 4
+
+
+class Step(Struct):
+    """The guest's answer to a pass."""
+
+    action: Literal["advance", "shorten", "finish"]
+    of_steps: list[float]  # coefficients of the remembered steps and of the trial step
+    of_gradients: list[float]  # of the preconditioned changes in gradient, and of the gradient
+    loss: float
+    progress: float  # from 0 to 1
+
+
+class Search(Struct):
+    """One party's part of the optimiser's vectors."""
+
+    trial: list[float]
+    point: list[float] = []  # the last accepted weights
+    gradient: list[float] = []
+    steps: list[list[float]] = []
+    changes: list[list[float]] = []
+
+    def _vectors(self, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        steps, changes = list(self.steps), list(self.changes)
+        if self.point:
+            steps.append(np.subtract(self.trial, self.point).tolist())
+            changes.append((gradient - self.gradient).tolist())
+        return np.reshape(steps, (-1, len(gradient))), np.array([*changes, gradient])
+
+    def products(self, gradient: np.ndarray, inverse_hessian: np.ndarray) -> np.ndarray:
+        """Steps, then preconditioned gradients, each times every gradient."""
+        steps, gradients = self._vectors(gradient)
+        return np.vstack([steps, gradients @ inverse_hessian]) @ gradients.T
+
+    def after(self, step: Step, gradient: np.ndarray, inverse_hessian: np.ndarray) -> Self:
+        steps, gradients = self._vectors(gradient)
+        if (len(step.of_steps), len(step.of_gradients)) != (len(steps), len(gradients)):
+            raise ProtocolError("The guest's step does not fit this party's history.")
+        move = step.of_steps @ steps + step.of_gradients @ gradients @ inverse_hessian
+        trial = (self.trial + move).tolist()
+        if step.action == "shorten":
+            return replace(self, trial=trial)
+        history = steps[-MEMORY:].tolist(), gradients[:-1][-MEMORY:].tolist()
+        return type(self)(trial, self.trial, gradient.tolist(), *history)
+
+
+class Pilot(Struct):
+    """The guest's record of the search, from which it decides each step."""
+
+    loss: float
+    tolerance: float
+    passes: int = 0
+    decrements: list[float] = []
+
+    def decide(self, products: np.ndarray) -> tuple[Step, Self]:
+        """The step, and the pilot after it. This one is unchanged, as a checkpoint may hold it."""
+        after = deepcopy(self)
+        return after._decide(products), after
+
+    def _decide(self, products: np.ndarray) -> Step:
+        self.passes += 1
+        if self.passes > MAX_PASSES or not np.isfinite(products).all():
+            raise ConvergenceError(
+                f"Training did not converge in {self.passes - 1} passes. The classes may be "
+                "separable, or the parties' columns nearly the same. Try a smaller --C."
+            )
+        pairs = products.shape[1] - 1
+        with_steps, with_gradients = products[:pairs], products[pairs:]
+
+        if pairs:
+            slope = with_steps[-1, -1]
+            first_slope = slope - with_steps[-1, -2]
+            if slope > -first_slope > 0:
+                keep = max(0.1, first_slope / (first_slope - slope))
+                back = [0.0] * (pairs - 1) + [float(keep - 1)]
+                return Step("shorten", back, [0.0] * (pairs + 1), self.loss, self._progress())
+            self.loss += float(first_slope + slope) / 2  # the trapezoid rule
+
+        of_steps, of_gradients, decrement = _two_loops(with_steps, with_gradients)
+        self.decrements.append(decrement)
+        action: Literal["advance", "finish"] = "finish" if self._settled() else "advance"
+        return Step(action, of_steps.tolist(), of_gradients.tolist(), self.loss, self._progress())
+
+    def _settled(self) -> bool:
+        """Within the tolerance, or close and no longer improving: noise has the last word."""
+        recent, earlier = self.decrements[-PATIENCE:], self.decrements[:-PATIENCE]
+        stalled = bool(earlier) and min(earlier) / 2 < min(recent) and max(recent) <= CLOSE_ENOUGH
+        return recent[-1] <= self.tolerance or stalled
+
+    def _progress(self) -> float:
+        """The decrement falls about geometrically, so its logarithm measures the way."""
+        first, best = self.decrements[0], max(min(self.decrements), self.tolerance)
+        if first <= self.tolerance:
+            return 1.0
+        return float(np.log(first / best) / np.log(first / self.tolerance))
+
+
+def tolerance(rows: int) -> float:
+    """Few rows make standard errors large and passes cheap, so the search goes further."""
+    return min(0.1, 0.0006 * sqrt(rows))
+
+
+def _two_loops(
+    with_steps: np.ndarray, with_gradients: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The L-BFGS recursion on coefficients instead of vectors; also the Newton decrement."""
+    curvatures = np.diag(with_steps)
+    usable = np.flatnonzero(curvatures > 0)  # noise can spoil a very short step
+    of_steps, of_gradients = np.zeros(len(curvatures)), np.zeros(len(curvatures) + 1)
+    of_gradients[-1] = 1
+    for pair in usable[::-1]:
+        of_steps[pair] = with_steps[pair] @ of_gradients / curvatures[pair]
+        of_gradients[pair] -= of_steps[pair]
+    if len(usable):
+        # The loss only flattens as the fit improves, so the first guess is never scaled down.
+        last = usable[-1]
+        of_gradients *= max(1.0, curvatures[last] / with_gradients[last, last])
+    alphas, of_steps = of_steps, np.zeros(len(curvatures))
+    for pair in usable:
+        beta = with_gradients[pair] @ of_gradients + of_steps @ with_steps[:, pair]
+        of_steps[pair] = alphas[pair] - beta / curvatures[pair]
+    descent = with_gradients[-1] @ of_gradients + of_steps @ with_steps[:, -1]
+    return -of_steps, -of_gradients, sqrt(abs(descent))

@@ -1,0 +1,373 @@
+"""Vertical models with scikit-learn's conventions. Each party fits its own copy, over a link."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self
+
+import msgspec
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from protocols import guards, privacy
+from protocols.agreement import MAX_PARTIES, Offer, Points
+from protocols.alignment import Matching
+from protocols.errors import InputError
+from vfl import ledger, storage
+from vfl.link import Link
+from vfl.scorecard import MIN_IV
+from vfl.tables.cells import as_text, fold, listed, quoted
+from vfl.vertical.checkpoint import claim_folder
+from vfl.vertical.half import Half
+from vfl.vertical.inputs import Inputs, read_inputs, split_ids
+from vfl.vertical.outputs import write_outputs
+from vfl.vertical.record import Record
+from vfl.vertical.scoring import Scores, score_jointly
+from vfl.vertical.targets import ClassWeights
+from vfl.vertical.training import Job
+
+_POINTS = Points()
+
+
+class VerticalModel(BaseEstimator):
+    """What all vertical models share. The party that gives `y` is the guest, and its model rules.
+
+    `X` is a pandas or Polars frame, an array or a `Table`. Columns are prepared automatically, and
+    `coef_` has one entry for each of `get_feature_names_out()`: this party's share of the model.
+    Predictions go to the guest, with NaN for a row that a partner lacks; a host gets None.
+
+    C: the inverse strength of the ridge penalty.
+    holdout: the fraction of shared rows kept for evaluation. It shows the guest the hosts' scores
+        for those rows, so every party must give it.
+    allow: the guards that this party waives, of "few-rows", "rare-class" and "one-column".
+    repeats: which row trains when the rows of one ID differ: "error", "first" or "last".
+    matching: a `Matching`, for the PSI protocol, ignoring case, and limits on set sizes.
+    """
+
+    _task: ClassVar[str]
+    half_: Half
+    record_: Record | None
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        holdout: float | None = None,
+        allow: Sequence[str] = (),
+        repeats: str = "error",
+        matching: Matching | None = None,
+        key_bits: int = 2048,
+    ) -> None:
+        self.C = C
+        self.holdout = holdout
+        self.allow = allow
+        self.repeats = repeats
+        self.matching = matching
+        self.key_bits = key_bits
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        link: Link,
+        ids: Any = None,
+        id_columns: Sequence[str] = (),
+        out: storage.PathLike | None = None,
+        overwrite: bool = False,
+    ) -> Self:
+        """Train with the partners on the rows that all of them hold.
+
+        `y` and `ids` are values, or names of columns of `X`; `id_columns` names a key of several.
+        With `out`, the model and report are written to that folder, and an interrupted fit goes on
+        from its last pass.
+        """
+        with _partners_told(link):
+            folder = None if out is None else claim_folder(out, overwrite)
+            matching, options = self.matching or Matching(), self.get_params()
+            inputs = read_inputs(
+                X,
+                y,
+                ids,
+                id_columns,
+                task=options.get("task") or self._task,
+                positive=options.get("positive"),
+                ignore_case=matching.ignore_case,
+                repeats=self.repeats,
+            )
+            offer = self._offer(inputs, link.partners + 1)
+            weights = _class_weights(options.get("class_weight"), inputs)
+            ledger.check(inputs.data_set, offer.terms.epsilon if offer.terms else None)
+            for notice in inputs.notices:
+                link.progress.notice(notice)
+            job = Job(inputs, offer, matching, weights, self._waivers(), folder, link.progress)
+            self.half_, self.record_ = link.run(job.train, restart=True)
+        return self
+
+    def joint_scores(
+        self, X: Any, *, link: Link, ids: Any = None, id_columns: Sequence[str] = ()
+    ) -> Scores:
+        """The conversation behind every prediction. IDs default to the columns used in training."""
+        with _partners_told(link):
+            check_is_fitted(self)
+            table, ids, _ = split_ids(X, ids, id_columns or self.half_.id_columns)
+            matching = self.matching or Matching(hint=False)
+            return score_jointly(
+                self.half_, table, ids, link, matching, self._waivers(), self.repeats
+            )
+
+    def save(self, directory: storage.PathLike, overwrite: bool = False) -> None:
+        """Write this party's half, which `vfl.load` and `vfl predict` read, and its report."""
+        check_is_fitted(self)
+        write_outputs(storage.claim_output(directory, overwrite), self.half_, self.record_)
+
+    def get_feature_names_out(self) -> np.ndarray:
+        return np.array(self.half_.preparation.names, dtype=object)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return np.array(self.half_.preparation.inputs, dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.half_.preparation.inputs)
+
+    def _predictions(self, X: Any, **where: Any) -> np.ndarray | None:
+        whole = self.joint_scores(X, **where).whole
+        return None if whole is None else self.half_.predictions(whole)
+
+    def _model_terms(self, inputs: Inputs) -> dict[str, Any]:
+        return {"task": self._task, "models": 1}
+
+    def _offer(self, inputs: Inputs, parties: int) -> Offer:
+        if parties > MAX_PARTIES:
+            raise InputError(f"At most {MAX_PARTIES} parties can train together. Lower --partners.")
+        terms = None
+        if inputs.labels:
+            common = {"C": self.C, "key_bits": self.key_bits, "holdout": self.holdout or None}
+            terms = common | self._model_terms(inputs)
+        options = self.get_params()
+        offer = {
+            "terms": terms,
+            "holdout": self.holdout or None,
+            "woe": bool(options.get("woe")),
+            "private": options.get("epsilon") is not None,
+            "parties": parties,
+        }
+        try:
+            return msgspec.convert(msgspec.to_builtins(offer, enc_hook=np.generic.item), Offer)
+        except (msgspec.ValidationError, TypeError) as error:
+            name = str(error).rpartition(".")[2].strip("`")
+            raise InputError(_LIMITS.get(name, f"An option is not valid: {error}.")) from None
+
+    def _waivers(self) -> list[str]:
+        waivers = [self.allow] if isinstance(self.allow, str) else list(self.allow)
+        if unknown := set(waivers) - set(guards.WAIVERS):
+            raise InputError(f"--allow takes {listed(guards.WAIVERS)}, not {listed(unknown)}.")
+        return waivers
+
+
+_LIMITS = {
+    "C": "--C must be a positive number, from 1e-12 to 1e12.",
+    "holdout": "--holdout is a fraction between 0 and 1, such as 0.2.",
+    "key_bits": "--key-bits is 2048, 3072 or 4096.",
+    "min_iv": "--min-iv must be 0 or more.",
+    "base_score": "--base-score must be a finite number.",
+    "base_odds": "--base-odds must be a positive number.",
+    "pdo": "--pdo must be a positive number.",
+}
+
+
+class VerticalLogisticRegression(ClassifierMixin, VerticalModel):
+    """Logistic regression; with more than two classes, one against the rest.
+
+    task: "binary" or "multiclass" to insist on one; by default the label decides.
+    positive: of two classes, the one whose probability comes last; by default the last in order.
+    class_weight: "balanced", or a mapping from class to weight.
+    epsilon, delta: make the run differentially private in the labels.
+    woe: fit a scorecard on weights of evidence; every party must give it. `min_iv` is the least
+        information value of a column, and `points` the scale.
+
+    The other options are those of `VerticalModel`.
+    """
+
+    _task = "auto"
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        task: str | None = None,
+        positive: Any = None,
+        class_weight: str | Mapping[Any, float] | None = None,
+        epsilon: float | None = None,
+        delta: float = privacy.DEFAULT_DELTA,
+        woe: bool = False,
+        min_iv: float = MIN_IV,
+        points: Points = _POINTS,
+        holdout: float | None = None,
+        allow: Sequence[str] = (),
+        repeats: str = "error",
+        matching: Matching | None = None,
+        key_bits: int = 2048,
+    ) -> None:
+        super().__init__(
+            C, holdout=holdout, allow=allow, repeats=repeats, matching=matching, key_bits=key_bits
+        )
+        self.task = task
+        self.positive = positive
+        self.class_weight = class_weight
+        self.epsilon = epsilon
+        self.delta = delta
+        self.woe = woe
+        self.min_iv = min_iv
+        self.points = points
+
+    def predict_proba(self, X: Any, *, link: Link, ids: Any = None) -> np.ndarray | None:
+        return self._predictions(X, link=link, ids=ids)
+
+    def decision_function(self, X: Any, *, link: Link, ids: Any = None) -> np.ndarray | None:
+        whole = self.joint_scores(X, link=link, ids=ids).whole
+        return whole[:, 0] if whole is not None and self.half_.task == "binary" else whole
+
+    def predict(self, X: Any, *, link: Link, ids: Any = None) -> np.ndarray | None:
+        """The likeliest class, or None for a row that a partner lacks."""
+        chances = self._predictions(X, link=link, ids=ids)
+        if chances is None:
+            return None
+        best, lacking = self.classes_[chances.argmax(axis=1)], np.isnan(chances[:, 0])
+        return np.where(lacking, np.array(None), best) if lacking.any() else best
+
+    def score(self, X: Any, y: Any = None, *, link: Link, ids: Any = None) -> float | None:
+        """Accuracy on the rows that all parties hold."""
+        best = self.predict(X, link=link, ids=ids)
+        if best is None:
+            return None
+        shared = np.not_equal(best, np.array(None))
+        return float(np.mean(best[shared] == np.asarray(y)[shared]))
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.array(self.half_.class_values)
+
+    @property
+    def coef_(self) -> np.ndarray:
+        return np.array(self.half_.coefficients)
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return np.array(self.half_.intercepts)
+
+    def _model_terms(self, inputs: Inputs) -> dict[str, Any]:
+        classes = len(inputs.class_values)
+        if not classes:
+            raise InputError(f'The task is "binary" or "multiclass" here, not {self.task!r}.')
+        if classes > 2 and (self.epsilon is not None or self.woe):
+            flag = "--woe" if self.woe else "--epsilon"
+            raise InputError(f"{flag} is for two classes, and the label has {classes}.")
+        if self.epsilon is not None:
+            if self.woe or self.class_weight:
+                flag = "--woe" if self.woe else "--class-weight"
+                raise InputError(
+                    f"{flag} uses labels outside the budget of --epsilon. Choose one of the two."
+                )
+            privacy.check_budget(self.epsilon, self.delta)
+            privacy.require_sampler()
+        return {
+            "task": "binary" if classes == 2 else "multiclass",
+            "models": 1 if classes == 2 else classes,
+            "weighted": bool(self.class_weight),
+            "epsilon": self.epsilon,
+            "delta": self.delta,
+            "points": self.points if self.woe else None,
+            "min_iv": self.min_iv if self.woe else 0,
+        }
+
+
+class _VerticalRegressor(RegressorMixin, VerticalModel):
+    def predict(self, X: Any, *, link: Link, ids: Any = None) -> np.ndarray | None:
+        return self._predictions(X, link=link, ids=ids)
+
+    def score(self, X: Any, y: Any = None, *, link: Link, ids: Any = None) -> float | None:
+        """R squared on the rows that all parties hold."""
+        from sklearn.metrics import r2_score
+
+        predicted = self.predict(X, link=link, ids=ids)
+        if predicted is None:
+            return None
+        shared = ~np.isnan(predicted)
+        return float(r2_score(np.asarray(y)[shared], predicted[shared]))
+
+    @property
+    def coef_(self) -> np.ndarray:
+        return np.array(self.half_.coefficients[0])
+
+
+class VerticalRidge(_VerticalRegressor):
+    """Least squares, as `Ridge(alpha=1 / C)`.
+
+    Hosts are not told the label's spread, so every party's `coef_` is in its standard deviations.
+    """
+
+    _task = "linear"
+
+    @property
+    def intercept_(self) -> float:
+        return self.half_.intercepts[0] + self.half_.label_mean / self.half_.label_scale
+
+
+class VerticalPoissonRegressor(_VerticalRegressor):
+    """A model of counts, as `PoissonRegressor(alpha=1 / (C * rows))`."""
+
+    _task = "poisson"
+
+    @property
+    def intercept_(self) -> float:
+        return self.half_.intercepts[0] + float(np.log(self.half_.label_scale))
+
+
+REGRESSORS = {"linear": VerticalRidge, "poisson": VerticalPoissonRegressor}
+
+
+def from_half(half: Half) -> VerticalModel:
+    model: VerticalModel
+    if half.task in REGRESSORS:
+        model = REGRESSORS[half.task](half.C)
+    else:
+        model = VerticalLogisticRegression(
+            half.C,
+            epsilon=half.epsilon,
+            delta=half.delta or privacy.DEFAULT_DELTA,
+            woe=bool(half.points),
+            points=half.points or _POINTS,
+        )
+    model.half_, model.record_ = half, None
+    return model
+
+
+def _class_weights(given: Any, inputs: Inputs) -> ClassWeights:
+    if not given or not inputs.labels:
+        return None
+    if given == "balanced":
+        return "balanced"
+    if not isinstance(given, Mapping):
+        raise InputError(f"--class-weight is balanced or CLASS=WEIGHT, not {quoted(str(given))}.")
+    weights = {fold(name): 1.0 for name in inputs.labels.classes}
+    for name, weight in given.items():
+        if fold(as_text(name)) not in weights or not 0 < weight < np.inf:
+            raise InputError(
+                f"--class-weight takes a positive weight for any of {listed(inputs.labels.classes)}"
+                f", not {weight:g} for {quoted(as_text(name))}."
+            )
+        weights[fold(as_text(name))] = float(weight)
+    return list(weights.values())
+
+
+@contextmanager
+def _partners_told(link: Link) -> Iterator[None]:
+    """A failure before the conversation begins must not leave the partners waiting."""
+    try:
+        yield
+    except Exception as error:
+        link.close(error)
+        raise

@@ -1,0 +1,117 @@
+"""A party's table, IDs and labels, checked before any partner is involved."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from protocols.errors import InputError
+from vfl.labels import Labels, read_labels
+from vfl.tables import Table, as_table, check_columns, training_rows
+from vfl.tables.cells import counted, quoted
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """`rows` are the positions that may train: one for each ID, and labelled."""
+
+    features: Table
+    ids: np.ndarray
+    id_columns: list[str]
+    rows: np.ndarray
+    notices: list[str]
+    label: str | None = None
+    labels: Labels | None = None
+    class_values: Sequence[Any] = ()
+
+    @property
+    def data_set(self) -> Any:
+        """What the privacy ledger knows this data by."""
+        return (
+            self.labels.values if self.labels and not self.features.source.cells else self.features
+        )
+
+
+def split_ids(data: Any, ids: Any, id_columns: Sequence[str]) -> tuple[Table, Any, list[str]]:
+    """The table without its ID columns, the IDs, and those columns' names."""
+    table = as_table(data)
+    if isinstance(ids, str):
+        ids, id_columns = None, [ids]
+    if ids is not None:
+        if len(ids) != len(table):
+            raise InputError(
+                f"There are {counted(len(ids), 'ID')} for {counted(len(table), 'row')}. "
+                "Give one ID for each row."
+            )
+        return table, ids, []
+    if not id_columns:
+        raise InputError("Rows are matched by ID. Give ids=, as values or as a column's name.")
+    names = [table.find(name) for name in id_columns]
+    return table.drop(names), table.ids(names), names
+
+
+def id_array(ids: Any) -> np.ndarray:
+    """IDs that can be picked by position, each still of the type it was given as."""
+    if isinstance(ids, np.ndarray):
+        return ids
+    if hasattr(ids, "to_pylist"):
+        ids = ids.to_pylist()
+    return np.fromiter(ids, dtype=object, count=len(ids))
+
+
+def read_inputs(
+    data: Any,
+    y: Any,
+    ids: Any,
+    id_columns: Sequence[str],
+    *,
+    task: str,
+    positive: Any,
+    ignore_case: bool,
+    repeats: str,
+) -> Inputs:
+    table, ids, id_columns = split_ids(data, ids, id_columns)
+    ids, features = id_array(ids), table
+    label, labels, class_values = None, None, []
+    rows = np.arange(len(table))
+    if y is not None:
+        if isinstance(y, str):
+            if as_table(data).find(y) in id_columns:
+                raise InputError(f"The column {quoted(y)} cannot be both the ID and the label.")
+            label = table.find(y)
+            features, y = table.drop(label), table.select(table.source.cells[table.position(label)])
+        labels = _read_labels(table if label else y, label, task, positive)
+        if len(labels.known) != len(table):
+            raise InputError(
+                f"There are {counted(len(labels.known), 'label')} for {counted(len(table), 'row')}."
+            )
+        rows = np.flatnonzero(labels.known)
+        class_values = _class_values(labels, np.asarray(y).ravel())
+    check_columns(features)
+
+    kept = rows[training_rows(table.take(rows), ids[rows], ignore_case, repeats)]
+    if labels and not label and repeats == "error" and len(kept) < len(rows):
+        training_rows(as_table({"label": labels.values[rows]}), ids[rows], ignore_case)
+    notices = [*table.notices, *(labels.notices if labels else [])]
+    return Inputs(features, ids, id_columns, kept, notices, label, labels, class_values)
+
+
+def _read_labels(data: Any, column: str | None, task: str, positive: Any) -> Labels:
+    if task != "auto":
+        return read_labels(data, task, positive, column=column)
+    try:
+        return read_labels(data, "binary", positive, column=column)
+    except InputError:
+        if positive is not None:
+            raise
+    return read_labels(data, "multiclass", column=column)
+
+
+def _class_values(labels: Labels, given: np.ndarray) -> list[Any]:
+    """Each class as the caller spelled it, so that predictions compare equal to `y`."""
+    firsts = [np.argmax(labels.known & (labels.values == at)) for at in range(len(labels.classes))]
+    return [
+        value if isinstance(value, int | float) else text
+        for value, text in zip(given[firsts].tolist(), labels.classes, strict=True)
+    ]
