@@ -1,5 +1,6 @@
 """Byte strings of one length, as the rows of a uint8 array: sorting, matching and shuffling."""
 
+import functools
 import hashlib
 import os
 from collections.abc import Callable, Iterable
@@ -28,11 +29,15 @@ def random_order(count: int, seed: bytes | None = None) -> np.ndarray:
 
 
 def in_batches(
-    function: Callable[[Any, Any], Any], shared: Any, sizes: tuple[int, int], *arrays: np.ndarray
-) -> list[Any]:
-    """`function(shared, rows of each array)` over batches of the given least and greatest size."""
-    parts = parallel.split(len(arrays[0]), *sizes)
-    return parallel.run(function, shared, [tuple(a[part] for a in arrays) for part in parts])
+    function: Callable[..., np.ndarray], shared: Any, sizes: tuple[int, int], *arrays: np.ndarray
+) -> np.ndarray:
+    """`function(shared, *arrays)`, in parallel over batches of a least and a greatest size."""
+    batches = [[a[part] for a in arrays] for part in parallel.split(len(arrays[0]), *sizes)]
+    return np.concatenate(parallel.run(functools.partial(_spread, function), shared, batches))
+
+
+def _spread(function: Callable[..., np.ndarray], shared: Any, batch: list[Any]) -> np.ndarray:
+    return function(shared, *batch)
 
 
 def distinct(array: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

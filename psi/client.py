@@ -67,7 +67,7 @@ class Client:
         size, public_key = self._terms.agree(body, self._limit)
         if key_name != wire.key_name(public_key):
             raise MessageError("The setup is damaged: it does not hold the key that it names.")
-        blinder = self._terms.suite.Blinder(self._terms, public_key, 2 * self.size)
+        blinder = self._terms.suite.new_blinder(self._terms, public_key, self.size)
         self._started = _Run(blinder, key_name, self.size, size)
         return wire.pack(Kind.HELLO, self._run.name, self._terms.announce(self.size) + key_name)
 

@@ -1,60 +1,60 @@
-"""Curve25519 on u-coordinates, with OpenSSL and GMP: the portable path.
+"""Curve25519 with OpenSSL and GMP: the portable path. Points are rows of 32 bytes: u-coordinates.
 
 These are raw primitives. Use `psi.Server` and `psi.Client` unless you are building a protocol.
 """
 
-import hashlib
 import os
 
 import gmpy2
+import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
+from psi import arrays
 from psi.errors import MessageError
 
 P = 2**255 - 19
 A = 486662
 ORDER = 2**252 + 27742317777372353535851937790883648493
+ROOT_OF_MINUS_ONE = pow(2, (P - 1) // 4, P)
 POINT_BYTES = 32
 BASE = (9).to_bytes(POINT_BYTES, "little")
 FIELD_HASH_BYTES = 48
-LOW_ORDER = "The message holds a point of low order."
+OFF_CURVE = "The message holds a number that is not a point of the curve."
 
 _P = gmpy2.mpz(P)
+# Every point whose order divides 8, on the curve or on its twist.
+_LOW_ORDER = (
+    0,
+    1,
+    P - 1,
+    0x00B8495F16056286FDB1329CEB8D09DA6AC49FF1FAE35616AEB8413B7C7AEBE0,
+    0x57119FD0DD4E22D8868E1C58C45C44045BEF839C55B1D0B1248C50A3BC959C5F,
+)
 
 
-def expand_message(message: bytes, domain: bytes, length: int) -> bytes:
-    """RFC 9380's expand_message_xmd with SHA-512, for one block of output (64 bytes at most)."""
-    suffix = domain + bytes([len(domain)])
-    first = hashlib.sha512(bytes(128) + message + length.to_bytes(2, "big") + b"\0" + suffix)
-    return hashlib.sha512(first.digest() + b"\1" + suffix).digest()[:length]
+def map_to_subgroup(uniform: np.ndarray) -> np.ndarray:
+    """Elligator 2 of each big-endian row of 48 bytes, with the cofactor cleared."""
+    points = (_map(gmpy2.mpz(int.from_bytes(row, "big"))) for row in arrays.to_items(uniform))
+    return arrays.from_items((u.to_bytes(POINT_BYTES, "little") for u in points), POINT_BYTES)
 
 
-def encode_to_curve(message: bytes, domain: bytes) -> bytes:
-    """RFC 9380's curve25519_XMD:SHA-512_ELL2_NU_: a point of the subgroup of prime order."""
-    return map_to_subgroup(int.from_bytes(expand_message(message, domain, FIELD_HASH_BYTES), "big"))
-
-
-def map_to_subgroup(element: int) -> bytes:
-    """Elligator 2, and then three doublings to clear the cofactor."""
-    square = 2 * gmpy2.mpz(element) ** 2 % _P
+def _map(element: int) -> int:
+    square = 2 * element * element % _P
     z = square + 1
     # The first choice is -A / z. This has the quadratic character of the curve's equation there.
     on_curve = gmpy2.jacobi(A * z * (A * A * square - z * z), _P) >= 0
-    x = (-A * square, gmpy2.mpz(-A))[on_curve]
+    x = -A * (square, 1)[on_curve]
     for _ in range(3):
         xx, zz, xz = x * x, z * z, x * z
         x, z = (xx - zz) ** 2 % _P, 4 * xz * (xx + A * xz + zz) % _P
-    u = x * gmpy2.invert(z, _P) % _P if z else 0
-    return int(u).to_bytes(POINT_BYTES, "little")
+    return int(gmpy2.divm(x, z, _P)) if z else 0
 
 
-def multiply(scalar: bytes, points: list[bytes]) -> list[bytes]:
-    """RFC 7748's X25519 of each point. A point of low order is refused."""
+def multiply(scalar: bytes, points: np.ndarray) -> np.ndarray:
+    """RFC 7748's X25519 of each point. None may be of low order."""
     exchange = X25519PrivateKey.from_private_bytes(scalar).exchange
-    try:
-        return [exchange(X25519PublicKey.from_public_bytes(point)) for point in points]
-    except ValueError:
-        raise MessageError(LOW_ORDER) from None
+    keys = map(X25519PublicKey.from_public_bytes, arrays.to_items(points))
+    return arrays.from_items(map(exchange, keys), POINT_BYTES)
 
 
 def clamp(scalar: bytes) -> int:
@@ -66,16 +66,47 @@ def scalar_and_inverse() -> tuple[bytes, bytes]:
     """A random X25519 scalar, and one that undoes it on the subgroup of prime order."""
     while True:
         scalar = os.urandom(POINT_BYTES)
-        eighth = int(gmpy2.invert(8 * clamp(scalar), ORDER))
+        eighth = int(gmpy2.powmod_sec(8 * clamp(scalar), ORDER - 2, ORDER))
         # A point and its negative share a u-coordinate, and one of the two nearly always fits.
         for inverse in (8 * eighth, 8 * (ORDER - eighth)):
             if inverse >> 254 == 1:
                 return scalar, inverse.to_bytes(POINT_BYTES, "little")
 
 
-def check_public_key(point: bytes) -> None:
-    """Refuse all but the canonical u-coordinate of a point of prime order on the curve."""
+def square_root(square: int) -> int:
+    """A root of a public number that has one."""
+    root = pow(square, (P + 3) // 8, P)
+    return root if (root * root - square) % P == 0 else root * ROOT_OF_MINUS_ONE % P
+
+
+def check_points(points: np.ndarray) -> None:
+    """Refuse numbers that are not reduced, and points of low order."""
+    top = points.view("<u8")[:, -1]
+    suspect = (top >= P >> 192) | np.isin(top, np.array([u >> 192 for u in _LOW_ORDER], np.uint64))
+    for u in _numbers(points[suspect]):
+        if u >= P:
+            raise MessageError("The message holds a number that is out of range.")
+        if u in _LOW_ORDER:
+            raise MessageError("The message holds a point of low order.")
+
+
+def check_on_curve(points: np.ndarray) -> None:
+    """Refuse points of the twist."""
+    if any(gmpy2.jacobi(((u + A) * u + 1) * u, _P) < 0 for u in _numbers(points)):
+        raise MessageError(OFF_CURVE)
+
+
+def check_public_key(key: bytes) -> None:
+    """Refuse all but the reduced u-coordinate of a point of prime order on the curve."""
+    if len(key) != POINT_BYTES:
+        raise MessageError("The server's public key has the wrong length.")
+    point = arrays.from_items([key], POINT_BYTES)
+    check_points(point)
     scalar, inverse = scalar_and_inverse()
     # The round trip drops any part of low order, and goes astray on the twist.
-    if len(point) != POINT_BYTES or multiply(inverse, multiply(scalar, [point])) != [point]:
+    if multiply(inverse, multiply(scalar, point)).tobytes() != key:
         raise MessageError("The server's public key is not a point of prime order.")
+
+
+def _numbers(points: np.ndarray) -> list[int]:
+    return [int.from_bytes(point, "little") for point in arrays.to_items(points)]

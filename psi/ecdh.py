@@ -1,52 +1,125 @@
-"""The Diffie-Hellman oblivious function on Curve25519."""
+"""The Diffie-Hellman oblivious function on Curve25519: a tag is a hash of k * H(ID).
 
-import hashlib
+    server -> client    K = k * G
+    client -> server    a random-looking point A for each ID
+    server -> client    k * A
+
+The server cannot tell how A was made, so the client picks the cheaper way. On the portable path
+and when counting, A is b * H(ID), and the client multiplies by 1 / b. In lanes, A is H(ID) + r * G
+with a fresh r, and the client subtracts r * K: two multiplications of fixed points, which tables
+make five times cheaper. Jarecki, Krawczyk and Xu (2021) show that this lets a cheating server
+relate the functions of two keys, unless K is hashed into the tag. It is.
+"""
+
 import os
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from psi import arrays, curve
+from he import backend
+from he.errors import BackendError
+from psi import arrays, curve, hashing
 from psi.curve import POINT_BYTES
 from psi.errors import MessageError, SettingError
 from psi.terms import TAG_BYTES, Terms
 
 CHUNK_SIZE = 16_384
 DOMAIN = b"vfl/v1/psi/curve25519_XMD:SHA-512_ELL2_NU_"
+
 _TAG_LABEL = b"vfl/v1/psi/tag"
+_LEAST_TUNED = 20_000  # multiplications: about a second on the portable path
+_BATCH = (512, 4096)  # the largest batch keeps its arrays in a core's cache
+
+
+class _Job(NamedTuple):
+    """What a batch needs, on whichever thread or machine it runs."""
+
+    public: bytes
+    count_only: bool
+    tuned: bool
+    scalar: bytes = b""
+
+    @property
+    def curve(self) -> Any:
+        if not self.tuned:
+            return curve
+        if not backend.has_ifma():
+            raise BackendError("A worker's CPU lacks AVX-512 IFMA. Set VFL_BACKEND=portable.")
+        from psi.lanes import curve as lanes
+
+        return lanes
+
+    def hash(self, digests: np.ndarray) -> np.ndarray:
+        map_to_subgroup = self.curve.map_to_subgroup
+        size = curve.FIELD_HASH_BYTES
+        return map_to_subgroup(hashing.expand_messages(digests, DOMAIN, size, self.tuned))
+
+    def tags(self, digests: np.ndarray, points: np.ndarray) -> np.ndarray:
+        # When counting, the client must not be able to tell which ID a point belongs to.
+        rows = points if self.count_only else np.hstack([digests, points])
+        return hashing.of_rows(_TAG_LABEL + self.public, rows, b"", self.tuned)[:, :TAG_BYTES]
+
+    def run(self, function: Any, *columns: np.ndarray) -> np.ndarray:
+        return arrays.in_batches(function, self, _BATCH, *columns)
 
 
 class Key:
     element_bytes = POINT_BYTES
 
     def __init__(self, terms: Terms, scalar: bytes) -> None:
-        self._scalar = scalar
-        self._terms = terms
-        (self.public,) = curve.multiply(scalar, [curve.BASE])
+        self._scalar, self._count_only = scalar, terms.count_only
+        self.public = curve.multiply(scalar, arrays.from_items([curve.BASE], POINT_BYTES)).tobytes()
 
     def to_bytes(self) -> bytes:
         return self._scalar
 
     def tags(self, digests: np.ndarray, workload: int) -> np.ndarray:
-        return _tags(self._terms, self.public, digests, _multiply(self._scalar, _hash(digests)))
+        return self._job(workload).run(_evaluate, digests)
 
     def answer(self, blinded: np.ndarray, workload: int) -> np.ndarray:
-        return _multiply(self._scalar, blinded)
+        curve.check_points(blinded)
+        return self._job(workload).run(_multiply, blinded)
+
+    def _job(self, workload: int) -> _Job:
+        tuned = hashing.is_tuned(workload, _LEAST_TUNED)
+        return _Job(self.public, self._count_only, tuned, self._scalar)
 
 
-class Blinder:
+class _ScalingBlinder:
+    """One secret factor for all IDs, so answers may come back in any order."""
+
     element_bytes = POINT_BYTES
     candidates = 1
 
-    def __init__(self, terms: Terms, public: bytes, workload: int) -> None:
-        curve.check_public_key(public)
-        self._terms, self._public = terms, public
-        self._scalar, self._inverse = curve.scalar_and_inverse()
+    def __init__(self, job: _Job) -> None:
+        scalar, inverse = curve.scalar_and_inverse()
+        self._forward, self._back = job._replace(scalar=scalar), job._replace(scalar=inverse)
 
     def blind(self, digests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return _multiply(self._scalar, _hash(digests)), digests[:, :0].copy()
+        return self._forward.run(_hash_and_multiply, digests), np.empty((len(digests), 0), np.uint8)
 
     def unblind(self, digests: np.ndarray, secrets: np.ndarray, answers: np.ndarray) -> np.ndarray:
-        return _tags(self._terms, self._public, digests, _multiply(self._inverse, answers))
+        curve.check_points(answers)
+        return self._back.run(_unscale, digests, answers)
+
+
+class _ShiftingBlinder:
+    """A fresh secret term for each ID. An answer has no sign, so both signs are tried."""
+
+    element_bytes = POINT_BYTES
+    candidates = 2
+
+    def __init__(self, job: _Job) -> None:
+        self._job = job
+
+    def blind(self, digests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        width = self._job.curve.FACTOR_BYTES
+        factors = arrays.from_items([os.urandom(width * len(digests))], width)
+        return self._job.run(_shift, digests, factors), factors
+
+    def unblind(self, digests: np.ndarray, secrets: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        curve.check_points(answers)
+        return self._job.run(_unshift, digests, secrets, answers)
 
 
 def new_key(terms: Terms, key_bits: int | None) -> Key:
@@ -61,16 +134,35 @@ def load_key(terms: Terms, secret: bytes) -> Key:
     return Key(terms, secret)
 
 
-def _hash(digests: np.ndarray) -> np.ndarray:
-    points = (curve.encode_to_curve(digest, DOMAIN) for digest in arrays.to_items(digests))
-    return arrays.from_items(points, POINT_BYTES)
+def new_blinder(terms: Terms, public: bytes, size: int) -> _ScalingBlinder | _ShiftingBlinder:
+    curve.check_public_key(public)
+    job = _Job(public, terms.count_only, hashing.is_tuned(2 * size, _LEAST_TUNED))
+    return _ShiftingBlinder(job) if job.tuned and not job.count_only else _ScalingBlinder(job)
 
 
-def _multiply(scalar: bytes, points: np.ndarray) -> np.ndarray:
-    return arrays.from_items(curve.multiply(scalar, arrays.to_items(points)), POINT_BYTES)
+def _multiply(job: _Job, points: np.ndarray) -> np.ndarray:
+    return job.curve.multiply(job.scalar, points)
 
 
-def _tags(terms: Terms, public: bytes, digests: np.ndarray, points: np.ndarray) -> np.ndarray:
-    rows = arrays.to_items(points if terms.count_only else np.hstack([digests, points]))
-    tags = (hashlib.sha512(_TAG_LABEL + public + row).digest()[:TAG_BYTES] for row in rows)
-    return arrays.from_items(tags, TAG_BYTES)
+def _hash_and_multiply(job: _Job, digests: np.ndarray) -> np.ndarray:
+    return _multiply(job, job.hash(digests))
+
+
+def _evaluate(job: _Job, digests: np.ndarray) -> np.ndarray:
+    return job.tags(digests, _hash_and_multiply(job, digests))
+
+
+def _unscale(job: _Job, digests: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    job.curve.check_on_curve(answers)
+    return job.tags(digests, _multiply(job, answers))
+
+
+def _shift(job: _Job, digests: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    return job.curve.shift(job.hash(digests), curve.BASE, factors, both=False)[0]
+
+
+def _unshift(
+    job: _Job, digests: np.ndarray, factors: np.ndarray, answers: np.ndarray
+) -> np.ndarray:
+    candidates = job.curve.shift(answers, job.public, factors, both=True)
+    return np.hstack([job.tags(digests, points) for points in candidates]).reshape(-1, TAG_BYTES)

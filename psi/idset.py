@@ -1,16 +1,16 @@
 """A party's distinct IDs, as digests of one size."""
 
-import hashlib
 from typing import Any
 
 import numpy as np
 
-from psi import arrays
+from psi import arrays, hashing
 from psi.errors import SettingError
 from psi.ids import as_column, encoded_slices
 
 DIGEST_BYTES = 32
 _LABEL = b"vfl/v1/psi/id"
+_LEAST_TUNED = 100_000
 
 
 class IdSet:
@@ -26,12 +26,12 @@ class IdSet:
         self.column = as_column(ids)
         self.digests = np.empty((len(self.column), DIGEST_BYTES), np.uint8)
         filled = np.empty(len(self.column), bool)
+        tuned = hashing.is_tuned(len(self.column), _LEAST_TUNED)
         done = 0
         for codes in encoded_slices(self.column, ignore_case):
             part = slice(done, done + len(codes))
-            lengths = np.fromiter(map(len, codes), np.int64, len(codes))
-            self.digests[part] = _digests(codes)
-            filled[part] = lengths > 0
+            self.digests[part] = hashing.of_items(_LABEL, codes, tuned)[:, :DIGEST_BYTES]
+            filled[part] = all(codes) or np.fromiter(map(bool, codes), bool, len(codes))
             done = part.stop
         self.rows, self.ranks = arrays.distinct(self.digests, np.flatnonzero(filled))
 
@@ -54,8 +54,3 @@ def as_id_set(ids: Any, ignore_case: bool) -> IdSet:
     if ignore_case and not ids.ignore_case:
         raise SettingError("This IdSet heeds case. Make it with ignore_case=True.")
     return ids
-
-
-def _digests(codes: list[bytes]) -> np.ndarray:
-    digests = (hashlib.sha512(_LABEL + code).digest()[:DIGEST_BYTES] for code in codes)
-    return arrays.from_items(digests, DIGEST_BYTES)

@@ -59,7 +59,7 @@ class Terms:
 
     @property
     def suite(self) -> Any:
-        """The protocol's module, with `CHUNK_SIZE`, `new_key`, `load_key` and `Blinder`."""
+        """The protocol's module, with `CHUNK_SIZE`, `new_key`, `load_key` and `new_blinder`."""
         return importlib.import_module(f"psi.{self.protocol}")
 
     def announce(self, size: int) -> bytes:
