@@ -118,19 +118,22 @@ class Preparation(msgspec.Struct, tag="preparation", frozen=True):
         return matrix
 
     def _locate(self, table: Table) -> list[str]:
-        needed = [feature.source for feature in self.features]
-        if not table.source.named and self.inputs:
-            if len(table.names) != len(self.inputs):
-                raise InputError(
-                    f"The data has {counted(len(table.names), 'column')}, but the model was "
-                    f"trained on {len(self.inputs)}: {listed(self.inputs)}. "
-                    "Give a single row as [[...]]."
-                )
-            by_position = dict(zip(self.inputs, table.names, strict=True))
-            needed = [by_position.get(name, name) for name in needed]
-        if absent := [name for name in needed if not table.has(name)]:
+        return locate(table, [feature.source for feature in self.features], self.inputs)
+
+
+def locate(table: Table, needed: list[str], inputs: list[str]) -> list[str]:
+    """The names in `table` of the columns that a model needs, out of its training `inputs`."""
+    if not table.source.named and inputs:
+        if len(table.names) != len(inputs):
             raise InputError(
-                f"{table.source.name} lacks {listed(absent)}, which the model was trained on. "
-                f"Its columns are {listed(table.names, 30)}. Add what is missing, even if empty."
+                f"The data has {counted(len(table.names), 'column')}, but the model was trained "
+                f"on {len(inputs)}: {listed(inputs)}. Give a single row as [[...]]."
             )
-        return needed
+        by_position = dict(zip(inputs, table.names, strict=True))
+        needed = [by_position.get(name, name) for name in needed]
+    if absent := [name for name in needed if not table.has(name)]:
+        raise InputError(
+            f"{table.source.name} lacks {listed(absent)}, which the model was trained on. "
+            f"Its columns are {listed(table.names, 30)}. Add what is missing, even if empty."
+        )
+    return needed

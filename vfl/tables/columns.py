@@ -156,6 +156,7 @@ class _Attempt:
         self.source, self.at, self.texts, self.codes, self.dates = source, at, texts, codes, dates
         self.noun = "date" if dates else "number"
         self.cells: list[Any]
+        self.shapes: np.ndarray
         self.cells, self.shapes = (
             (list(map(Date, texts)), np.arange(len(texts))) if dates else shapes_of(texts)
         )

@@ -150,7 +150,7 @@ def _read_parquet(name: str) -> Source:
             for start in range(0, len(casts), step):
                 fetched = relation.project(", ".join(casts[start : start + step])).fetchnumpy()
                 cells += map(column_cells, fetched.values())
-    except (duckdb.Error, UnicodeError) as error:
+    except (duckdb.Error, UnicodeError, RuntimeError) as error:
         raise InputError(f"{name} is a damaged Parquet file. Export it again.") from error
     if not count:
         raise InputError(f"{name} has a header but no rows. Check the export.")

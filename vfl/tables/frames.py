@@ -75,7 +75,7 @@ def column_cells(column: Any) -> np.ndarray:
     if cells.dtype.kind == "M":
         return np.where(np.isnat(cells), "", np.datetime_as_string(cells)).astype(TEXT)
     if hasattr(column, "isna"):
-        cells = np.where(column.isna(), None, cells)
+        cells = np.where(column.isna(), "", cells.astype(object))
     return text_array(cells)
 
 

@@ -1,8 +1,6 @@
 """IDs that have passed through a spreadsheet or a column of floats."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,26 +9,11 @@ from vfl.tables.cells import TEXT, CellError
 _BLOCK = 1 << 13
 _ROUNDED = re.compile(r"\s*(\d[eE]\+\d{2,3}|\d[.,]\d+[eE]\+?\d{1,3}|\d{16,}[.,]0+)\s*")
 _FLOAT = re.compile(r"\s*(?:(-?\d+)[.,]0{1,2}|(-?[1-9]\d{0,2}(?:,\d{3})*)|)\s*")
-
-
-class IdTuples(Sequence[tuple[str, ...]]):
-    """IDs of several columns, indexed like an array. Tuples are made only when asked for."""
-
-    def __init__(self, parts: list[np.ndarray]) -> None:
-        self._parts = parts
-
-    def __len__(self) -> int:
-        return len(self._parts[0])
-
-    def __getitem__(self, rows: Any) -> Any:
-        picked = [part[rows] for part in self._parts]
-        return tuple(picked) if isinstance(rows, int | np.integer) else IdTuples(picked)
-
-    def __iter__(self) -> Iterator[tuple[str, ...]]:
-        return zip(*self._parts, strict=True)
-
-    def tolist(self) -> list[tuple[str, ...]]:
-        return list(self)
+_TELLING_ZEROS = 9
+_LOST = (
+    "is a long ID that a spreadsheet or a float has rounded, so digits are lost. "
+    "Export the table again from its source, with this column as text."
+)
 
 
 def restore_ids(ids: np.ndarray) -> tuple[np.ndarray, str | None]:
@@ -38,6 +21,11 @@ def restore_ids(ids: np.ndarray) -> tuple[np.ndarray, str | None]:
 
     Returns the IDs, and what was changed if anything was.
     """
+    # A spreadsheet keeps 15 digits, and in its number format shows zeros for the rest.
+    long = [text for text in ids[:_BLOCK].tolist() if len(text) > 15 and text.isdigit()]
+    tails = "".join(text[15:] for text in long)
+    if len(tails) >= _TELLING_ZEROS and not tails.strip("0"):
+        raise CellError(long[0], _LOST)
     marked = False
     for start in range(0, len(ids), _BLOCK):
         block = ids[start : start + _BLOCK].tolist()
@@ -46,11 +34,7 @@ def restore_ids(ids: np.ndarray) -> tuple[np.ndarray, str | None]:
             continue
         marked = True
         for text in filter(_ROUNDED.fullmatch, block):
-            raise CellError(
-                text,
-                "is a long ID that a spreadsheet or a float has rounded, so digits are lost. "
-                "Export the table again from its source, with this column as text.",
-            )
+            raise CellError(text, _LOST)
     # Only a whole column is evidence of a format: among other IDs, "1.0" is just an ID.
     if marked and all(map(_FLOAT.fullmatch, ids)):
         plain = [_FLOAT.sub(r"\1\2", text).replace(",", "") for text in ids.tolist()]

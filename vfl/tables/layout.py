@@ -8,6 +8,7 @@ import numpy as np
 
 from protocols.errors import InputError
 from vfl.tables.cells import counted, fold, is_gap, quoted
+from vfl.tables.numbers import Number
 from vfl.tables.table import Source
 
 HEAD_ROWS = 200  # the header is looked for among this many rows
@@ -44,15 +45,23 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int | N
     if not any(sizes):
         return None
     usual = Counter(size for size in reversed(sizes) if size).most_common(1)[0][0]
-    naming = [at for at, row in enumerate(rows) if names_all(row, wanted)]
-    if naming:
-        return next((at for at in naming if sizes[at] >= usual), naming[0])
     # The header over pandas's index has one cell fewer than the data.
-    return next(
+    full = [
         at
         for at, size in enumerate(sizes)
         if size >= usual or (size == usual - 1 > 0 and not rows[at][0].strip())
-    )
+    ]
+    # A row of data may hold a wanted name too, such as the country code ID or the answer y.
+    naming = [
+        at
+        for at, row in enumerate(rows)
+        if names_all(row, wanted) and (at <= full[0] or not _looks_like_data(row, rows[at - 1]))
+    ]
+    return next((at for at in naming if at in full), (naming or full)[0])
+
+
+def _looks_like_data(row: Sequence[str], above: Sequence[str]) -> bool:
+    return filled(above) >= filled(row) and any(Number(cell).readings for cell in row)
 
 
 def note_titles(source: Source, above: Sequence[Sequence[str]], line: int) -> None:

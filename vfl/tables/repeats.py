@@ -22,12 +22,16 @@ def training_rows(
     """
     if repeats not in ("error", "first", "last"):
         raise InputError(f"--repeats is error, first or last, not {quoted(repeats)}.")
-    if len(ids) != len(table):
+    try:
+        encoded = psi.encode_ids(ids, ignore_case=ignore_case)
+    except psi.IdError as error:
+        raise InputError(str(error)) from error
+    if len(encoded) != len(table):
         raise InputError(
-            f"There are {counted(len(ids), 'ID')} for {counted(len(table), 'row')}. "
+            f"There are {counted(len(encoded), 'ID')} for {counted(len(table), 'row')}. "
             "Give one ID for each row."
         )
-    distinct, codes = factorise(psi.encode_ids(ids, ignore_case=ignore_case))
+    distinct, codes = factorise(encoded)
     rows = np.flatnonzero(codes != (distinct.index(None) if None in distinct else -1))
     if blank := len(table) - len(rows):
         table.source.note(f"Left out {counted(blank, 'row')} with no ID.")

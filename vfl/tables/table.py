@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+import psi
 from protocols.errors import InputError
 from vfl.tables.cells import CellError, fold, listed, quoted, text_array
-from vfl.tables.ids import IdTuples, restore_ids
+from vfl.tables.ids import restore_ids
 
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 
@@ -120,9 +121,7 @@ class Table:
     def ids(self, columns: str | Sequence[str]) -> Any:
         """Each row's ID: an array of text for one column, a sequence of tuples for several."""
         parts = [self._ids(name) for name in ([columns] if isinstance(columns, str) else columns)]
-        if len(parts) == 1:
-            return parts[0]
-        return IdTuples(parts)
+        return parts[0] if len(parts) == 1 else psi.Columns(*parts)
 
     def take(self, rows: Any) -> "Table":
         """The rows given by positions, a mask or a slice."""

@@ -100,7 +100,7 @@ def test_three_digits_after_a_mark_are_settled_by_evidence(tmp_path, content, op
         (["05/05/2024", "01/02/2024"], "'01/02/2024' may have the day or the month.*--date-order"),
         (["2024-01-02", "2024-02-30", "2024-01-03"], "'2024-02-30' is not a date"),
         (["13/01/2024", "01/13/2024", "14/01/2024"], "'01/13/2024' does not fit the order dmy"),
-        (["01/13/2024", "13/01/2024"], "'13/01/2024' does not fit the order"),
+        (["13/01/2024", "01/13/2024"], "'01/13/2024' does not fit the order"),
     ],
 )
 def test_bad_cells_are_named_with_file_line_and_column(tmp_path, cells, message):

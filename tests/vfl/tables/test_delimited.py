@@ -75,6 +75,13 @@ def test_no_row_is_left_out_silently(tmp_path, kind, notice):
     assert read(tmp_path, CLEAN).notices == []
 
 
+def test_a_row_of_data_is_not_taken_for_the_header(tmp_path):
+    assert len(read(tmp_path, ",id,country\n0,a,FR\n1,b,ID\n2,c,FR\n")) == 3
+    with pytest.raises(InputError, match=r"no column 'id'.*'phone', 'country'"):
+        read(tmp_path, "phone,country\n1,FR\n2,ID\n3,FR\n")
+    assert read(tmp_path, "Sales,by,year\n\nid,2023,2024\na,1,2\n").names == ["id", "2023", "2024"]
+
+
 def test_a_customer_may_be_called_total(tmp_path):
     assert len(read(tmp_path, "id,brand\n1,Shell\n2,Total\n")) == 2
     assert len(read(tmp_path, "id,n,city\nShell,1,Lyon\nTotal,2,Paris\n")) == 2

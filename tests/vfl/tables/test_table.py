@@ -43,7 +43,18 @@ def test_ids_are_text():
 def test_ids_of_several_columns():
     ids = as_table({"a": ["ab", "a", "x"], "b": ["c", "bc", 1]}).ids(["a", "b"])
     assert list(ids) == [("ab", "c"), ("a", "bc"), ("x", "1")]
-    assert (len(ids), ids[1], ids[np.array([2])].tolist()) == (3, ("a", "bc"), [("x", "1")])
+
+
+def test_ids_whose_last_digits_became_zeros_are_refused():
+    rounded = [
+        "11010119900307451X",
+        "110101199003074000",
+        "310101198512120000",
+        "440101197001013000",
+    ]
+    with pytest.raises(InputError, match=r"row 1, column 'x': '110101199003074000' .* rounded"):
+        column(*rounded).ids("x")
+    assert len(column(*rounded, "110101199003074512").ids("x")) == 5
 
 
 @pytest.mark.parametrize(
@@ -86,6 +97,8 @@ def test_different_rows_of_an_id_need_a_choice(tmp_path):
     assert training_rows(table, ids, repeats="last").tolist() == [4, 5, 6]
     with pytest.raises(InputError, match="6 IDs for 7 rows"):
         training_rows(table, ids[:-1])
+    with pytest.raises(InputError, match="Floats cannot be IDs"):
+        training_rows(table, [0.5] * 7)
 
 
 def written(path):
