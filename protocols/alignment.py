@@ -90,6 +90,7 @@ class Prepared:
     """A server whose tags are computed, to answer any number of clients under one key."""
 
     server: psi.Server
+    settings: Matching
     id_columns: int | None
 
 
@@ -97,7 +98,6 @@ class Stance(Struct):
     size: Count
     id_columns: Count | None  # None when there is no ID to tell by
     learn: bool
-    prepared: bool
     hub: bool
     parties: Annotated[int, Meta(ge=2, le=MAX_PARTIES)]  # as far as this party can see
 
@@ -123,7 +123,7 @@ async def align(
     check_parties(len(channels) + 1, settings)
     own_ids = await asyncio.to_thread(id_set, ids, settings.ignore_case)
     columns = diagnosis.id_columns(own_ids)
-    own = Stance(len(own_ids), columns, settings.learn, False, hub, len(channels) + 1)
+    own = Stance(len(own_ids), columns, settings.learn, hub, len(channels) + 1)
     others = await together(*(_meet(channel, own, settings) for channel in channels))
     sizes = [other.size for other in others]
 
@@ -149,16 +149,11 @@ async def align(
 
 
 async def serve(
-    channel: Channel,
-    prepared: Prepared,
-    *,
-    hub: bool,
-    settings: Matching,
-    progress: Progress = SILENT,
+    channel: Channel, prepared: Prepared, *, hub: bool, progress: Progress = SILENT
 ) -> int:
     """Answer a partner's `align` from a prepared set. Only its number of IDs is learned."""
-    own = Stance(prepared.server.size, prepared.id_columns, False, True, hub, 2)
-    other = await _meet(channel, own, settings)
+    own = Stance(prepared.server.size, prepared.id_columns, False, hub, 2)
+    other = await _meet(channel, own, prepared.settings)
     progress.start("Matching IDs")
     with _own_errors():
         await _answer(channel, prepared.server, progress)
@@ -167,7 +162,7 @@ async def serve(
 
 def prepare(ids: psi.IdSet, settings: Matching) -> Prepared:
     with _own_errors():
-        return Prepared(psi.Server(ids, **_options(settings)), diagnosis.id_columns(ids))
+        return Prepared(psi.Server(ids, **_options(settings)), settings, diagnosis.id_columns(ids))
 
 
 def check_parties(parties: int, settings: Matching) -> None:

@@ -1,11 +1,10 @@
 """The options of every command that matches IDs."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Annotated
 
 import typer
-
-_PANEL = "Matching"
 
 
 class PsiProtocol(StrEnum):
@@ -13,19 +12,17 @@ class PsiProtocol(StrEnum):
     RSA = "rsa"
 
 
-Ids = Annotated[
-    list[str],
-    typer.Option(
-        "--id", metavar="COL", help="The ID column. Repeat it for a key of several columns."
-    ),
-]
+_ID = typer.Option(
+    "--id", metavar="COL", help="The ID column. Repeat it for a key of several columns."
+)
+Ids = Annotated[list[str], _ID]
+OptionalIds = Annotated[list[str] | None, _ID]
 Protocol = Annotated[
     PsiProtocol,
     typer.Option(
         "--protocol",
         case_sensitive=False,
         help="Elliptic curves, or RSA blind signatures. All sides give the same.",
-        rich_help_panel=_PANEL,
     ),
 ]
 IgnoreCase = Annotated[
@@ -33,7 +30,6 @@ IgnoreCase = Annotated[
     typer.Option(
         "--ignore-case",
         help="Match IDs whatever their case. All sides give it.",
-        rich_help_panel=_PANEL,
     ),
 ]
 MinOverlap = Annotated[
@@ -43,7 +39,6 @@ MinOverlap = Annotated[
         metavar="N",
         min=0,
         help="Stop if fewer IDs than this are shared.",
-        rich_help_panel=_PANEL,
     ),
 ]
 MaxPartnerIds = Annotated[
@@ -53,6 +48,10 @@ MaxPartnerIds = Annotated[
         metavar="N",
         min=0,
         help="Refuse a partner that brings more IDs than this.",
-        rich_help_panel=_PANEL,
     ),
 ]
+
+
+def id_flags(columns: Iterable[str]) -> list[str]:
+    """The words that name these ID columns in a command."""
+    return [word for column in columns for word in ("--id", column)]
