@@ -16,6 +16,8 @@ from vfl.storage import write_atomic
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from protocols.channel import LogEntry
+
 _QUANTITY = re.compile(r"[-+–≈~ ]*([\d.,e+-]+ ?\S{0,3})?")
 
 
@@ -69,8 +71,8 @@ class Page:
     ) -> None:
         """A table. Numbers are formatted, and None is left blank.
 
-        `bar` is the position of a column of numbers to draw as bars too. With `folded`, the table
-        opens on a click on that text.
+        `bar` is the position of a column of numbers, formatted or not, to draw as bars too. With
+        `folded`, the table opens on a click on that text.
         """
         given = [list(row) for row in rows]
         cells = [[_text(value) for value in row] for row in given]
@@ -102,7 +104,7 @@ class Page:
         """Messages between two parties, top to bottom."""
         self._add("diagram", left=left, right=right, arrows=list(arrows))
 
-    def messages(self, left: str, right: str, log: Iterable[Any]) -> None:
+    def messages(self, left: str, right: str, log: Iterable["LogEntry"]) -> None:
         """The diagram of a channel's message log; `left` is the party that kept it."""
         self.diagram(left, right, map(_arrow, log))
 
@@ -142,7 +144,7 @@ def _text(value: object) -> str:
 
 def _bars(values: list[Any]) -> list[dict[str, float]]:
     """Where each bar starts and how wide it is, in percent of an axis that includes zero."""
-    numbers = [float(value or 0) for value in values]
+    numbers = [float(str(value or 0).replace(",", "")) for value in values]
     low, high = min([0.0, *numbers]), max([0.0, *numbers])
     scale = 100 / ((high - low) or 1)
     return [
@@ -151,7 +153,7 @@ def _bars(values: list[Any]) -> list[dict[str, float]]:
     ]
 
 
-def _arrow(entry: Any) -> Arrow:
+def _arrow(entry: "LogEntry") -> Arrow:
     size = byte_size(entry.bytes) + (f" in {entry.count:,} frames" if entry.count > 1 else "")
     kind = entry.kind
     return Arrow(entry.phase, kind.about, entry.direction == "sent", kind.content.value, size)
