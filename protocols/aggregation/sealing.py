@@ -1,0 +1,55 @@
+"""Secrets from one store to another, relayed by the coordinator: X25519, then AES-GCM.
+
+Keys are made for one use. Each direction of each pair seals one message, so the nonce is fixed.
+"""
+
+import hashlib
+import secrets
+from typing import Annotated
+
+import msgspec
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from protocols.errors import ProtocolError
+
+SEED_BYTES = 16
+_NONCE = bytes(12)
+
+Bytes32 = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
+
+
+def derive(label: bytes, material: bytes) -> bytes:
+    return hashlib.sha256(b"vfl/v1/aggregation/" + label + b"\0" + material).digest()
+
+
+class KeyPair:
+    """An X25519 key that its 128-bit `seed` restores."""
+
+    def __init__(self, seed: bytes | None = None) -> None:
+        self.seed = seed or secrets.token_bytes(SEED_BYTES)
+        self._private = X25519PrivateKey.from_private_bytes(derive(b"key", self.seed))
+        self.public = self._private.public_key().public_bytes_raw()
+        self._shared: dict[bytes, bytes] = {}
+
+    def agree(self, other: bytes) -> bytes:
+        """The secret that this key shares with the public key `other`."""
+        if other not in self._shared:
+            try:
+                point = self._private.exchange(X25519PublicKey.from_public_bytes(other))
+            except ValueError:
+                raise ProtocolError("A store's key is not a usable curve point.") from None
+            self._shared[other] = derive(b"pair", point + b"".join(sorted([self.public, other])))
+        return self._shared[other]
+
+    def seal(self, receiver: bytes, secret: bytes) -> bytes:
+        key = derive(b"seal", self.agree(receiver) + receiver)
+        return AESGCM(key).encrypt(_NONCE, secret, None)
+
+    def unseal(self, sender: bytes, sealed: bytes) -> bytes:
+        key = derive(b"seal", self.agree(sender) + self.public)
+        try:
+            return AESGCM(key).decrypt(_NONCE, sealed, None)
+        except InvalidTag:
+            raise ProtocolError("A sealed message from another store was altered.") from None

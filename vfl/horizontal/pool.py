@@ -1,0 +1,112 @@
+"""A store's one door to the others: whatever it computes from its rows leaves through here.
+
+Under differential privacy the pool also holds the budget. A release names its share of it, where
+shares are parts of `1/sigma²` and so add up exactly.
+"""
+
+import asyncio
+import math
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from protocols.aggregation.fixed_point import FixedPoint
+from protocols.aggregation.sums import Member
+from protocols.errors import VflError
+from protocols.fedavg import Plan
+from protocols.privacy import Accountant, gaussian_sigma, integer_noise
+from vfl.preparation.fitting import MIN_ROWS
+
+_WIDE = FixedPoint(words=8, fraction_bits=192)  # for sums of squares in any unit
+_GRID = FixedPoint(words=1, fraction_bits=24)  # for noisy values, in units of their bound
+_NAMING_DELTA = 0.1  # the part of delta that covers naming a rare value
+
+
+class Pool:
+    """Sums over the stores. Without a `member` to `run` on a link, over this store alone."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        member: Member | None = None,
+        run: Callable[[Coroutine], Any] = asyncio.run,
+    ) -> None:
+        self.plan = plan
+        self.private = plan.epsilon is not None
+        self.accountant = Accountant(plan.delta * (1 - _NAMING_DELTA))
+        self.unspent = 1.0
+        self.chosen = True  # whether this store's values count in the coming sums
+        self.counted = [1]  # the stores in the last sum
+        self._member, self._run = member, run
+        if plan.epsilon is not None:
+            self._sigma = gaussian_sigma(plan.epsilon, self.accountant.delta)
+
+    def next_round(self) -> None:
+        if member := self._member:
+            self._run(member.next_round())
+            self.chosen = member.chosen
+
+    def add_words(self, words: np.ndarray) -> np.ndarray:
+        """The sum modulo 2^64 of vectors that are already safe to release."""
+        if member := self._member:
+            total, self.counted = self._run(member.add(words))
+            return total
+        return words
+
+    def add(self, values: Any, form: FixedPoint = _WIDE) -> np.ndarray:
+        """The exact sum, for a run without differential privacy."""
+        if self.private:
+            raise VflError("An exact sum was asked for under differential privacy.")
+        total = self.add_words(form.encode(np.ravel(values), self.plan.stores))
+        return form.decode(total).reshape(np.shape(values))
+
+    def add_noisy(self, values: Any, bound: float, share: float) -> tuple[np.ndarray, float]:
+        """The noisy sum, and the spread of its noise.
+
+        One record, or at store level one store, must change `values` by at most `bound` in L2.
+        """
+        size, unit = np.size(values), 2**_GRID.fraction_bits
+        words = _GRID.encode(np.ravel(values) / bound, 2 * self.plan.stores)
+        # Any sum holds the noise of `threshold` stores, and a store knows its own. Bare updates
+        # are seen one by one.
+        others = 1 if self.plan.aggregate == "plain" else max(1, self.plan.threshold - 1)
+        sensitivity = unit + math.sqrt(size)  # rounding may move each word by one more
+        sigma = self._charge(share) * sensitivity / math.sqrt(others)
+        if self.chosen:
+            words += integer_noise(sigma, size)
+        total = _GRID.decode(self.add_words(words)).reshape(np.shape(values))
+        return total * bound, sigma / unit * bound * math.sqrt(len(self.counted))
+
+    def common(self, counts: list[np.ndarray], share: float) -> list[np.ndarray]:
+        """For each column's counts of values, which values this store may name, commonest first.
+
+        Under record-level privacy the counts get the whole noise, and the bar is so high that a
+        value on the edge of being a candidate passes only with a chance that delta covers.
+        """
+        candidates = [np.flatnonzero(column >= MIN_ROWS) for column in counts]
+        scores = [
+            column[kept].astype(float) for column, kept in zip(counts, candidates, strict=True)
+        ]
+        bar = float(MIN_ROWS)
+        if self.private:
+            unit = 2**_GRID.fraction_bits
+            sigma = self._charge(share) * math.sqrt(len(counts))
+            # Half each for the two callers, classes and categories.
+            bar -= sigma * ndtri(self.plan.delta * _NAMING_DELTA / 2 / len(counts)) - 1
+            scores = [score + integer_noise(sigma * unit, len(score)) / unit for score in scores]
+        return [
+            kept[np.argsort(-score, kind="stable")[: np.count_nonzero(score >= bar)]]
+            for kept, score in zip(candidates, scores, strict=True)
+        ]
+
+    def _charge(self, share: float) -> float:
+        """The noise for sensitivity 1 that costs `share` of the budget."""
+        if share > self.unspent + 1e-9:
+            raise VflError("A release would pass the privacy budget, so the run was stopped.")
+        self.unspent -= share
+        sigma = self._sigma / math.sqrt(share)
+        if self.chosen:
+            self.accountant.record(sigma)
+        return sigma

@@ -1,0 +1,187 @@
+"""The rounds of federated averaging, as each store runs them on the sums that all receive."""
+
+import abc
+import hashlib
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from protocols.aggregation.fixed_point import FixedPoint
+from protocols.errors import ConvergenceError
+from protocols.progress import Progress
+from vfl.horizontal.pool import Pool
+
+_FINE = FixedPoint(words=2, fraction_bits=48)
+_COMPACT = FixedPoint(words=1, fraction_bits=24)
+_QUANTILE_SHARE = 0.1  # of each round's privacy budget
+
+Support = slice | np.ndarray
+
+
+class Learner(abc.ABC):
+    """A store's model, as one flat vector of weights."""
+
+    samples: int  # at this store
+    total: float  # at all stores; noisy under differential privacy
+    clip = 1.0  # unless the plan gives one
+    momentum = 0.0
+    convex = False  # whether an average of good weights is good too
+
+    @abc.abstractmethod
+    def train(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
+        """The weights after local training, and the mean loss before it (0 if unknown)."""
+
+    def compare(self, own: np.ndarray, average: np.ndarray, stores: list[int]) -> None:
+        """Hear how this store's update compares with the average over `stores`."""
+        return None
+
+
+class RowLearner(Learner):
+    """A model that shows each row's gradient, as record-level privacy needs."""
+
+    @abc.abstractmethod
+    def clipped_step(self, weights: np.ndarray, clip: float) -> tuple[np.ndarray, np.ndarray]:
+        """The sum of each row's step cut to `clip`, and their norms."""
+
+    @abc.abstractmethod
+    def descend(self, weights: np.ndarray, mean_step: np.ndarray) -> np.ndarray:
+        """The update that follows from the noisy mean of such steps."""
+
+
+@dataclass
+class History:
+    """A figure a round. All follow from the sums, so they show no more than the model does."""
+
+    steps: list[float] = field(default_factory=list)  # the length of the averaged update
+    losses: list[float] = field(default_factory=list)  # none under differential privacy
+    clips: list[float] = field(default_factory=list)
+    attendance: list[int] = field(default_factory=list)
+
+
+class Rounds:
+    def __init__(self, pool: Pool, learner: Learner, progress: Progress) -> None:
+        self.pool, self.plan, self.learner, self.progress = pool, pool.plan, learner, progress
+        self.history = History()
+        self.clip = self.plan.clip or learner.clip
+        # Where every round sees every store and weight, rounds can build on each other.
+        self.complete = self.plan.keep == 1 and self.plan.per_round == self.plan.stores
+
+    def run(self, weights: np.ndarray) -> np.ndarray:
+        plan, pool, learner = self.plan, self.pool, self.learner
+        self._unsent = np.zeros(len(weights))
+        shares = np.geomspace(1, plan.noise_decay**-2, plan.rounds)
+        shares *= pool.unspent / shares.sum()
+        momentum = learner.momentum if self.complete else 0.0
+        # Noise and the choice of stores average out over the last rounds.
+        jitters = pool.private or plan.per_round < plan.stores
+        tail = math.ceil(plan.rounds / 4) if learner.convex and jitters else 1
+        ahead, result = weights, np.zeros(len(weights))
+        self.progress.start("Training", plan.rounds)
+        for number, support in enumerate(self._supports(len(weights))):
+            pool.next_round()
+            if not pool.private:
+                step = self._average(ahead, support)
+            elif plan.level == "record" and isinstance(learner, RowLearner):
+                step = self._step_by_records(learner, ahead, support, shares[number])
+            else:
+                step = self._average_clipped(ahead, support, shares[number])
+            previous, weights = weights, ahead.copy()
+            weights[support] += step
+            ahead = weights
+            if momentum:  # Nesterov's, brought in gradually
+                ahead = weights + min(momentum, number / (number + 3)) * (weights - previous)
+            if number >= plan.rounds - tail:
+                result += weights / tail
+            self.history.steps.append(float(np.linalg.norm(step)))
+            self.history.attendance.append(len(pool.counted))
+            self.progress.update(number + 1, detail=f"{len(pool.counted)} stores")
+        return result
+
+    def _supports(self, size: int) -> Iterator[Support]:
+        """The weights to send in each round: in turn, in an order that no data decides."""
+        count = math.ceil(self.plan.keep * size)
+        if count == size:
+            yield from [slice(None)] * self.plan.rounds
+            return
+        stream = hashlib.shake_128(b"vfl/v1/support" + self.plan.run_id.encode()).digest(8 * size)
+        order = np.argsort(np.frombuffer(stream, "<u8"), kind="stable")
+        for number in range(self.plan.rounds):
+            yield order[np.arange(number * count, (number + 1) * count) % size]
+
+    def _local_update(self, weights: np.ndarray, support: Support) -> tuple[np.ndarray, float]:
+        """Train, and keep what is not sent for later rounds (error feedback)."""
+        if not self.pool.chosen:
+            return np.zeros_like(weights[support]), 0.0
+        # Training goes on from the unsent part, or it would pile up the same step many times.
+        trained, loss = self.learner.train(weights + self._unsent)
+        update = trained - weights
+        if not np.isfinite(update).all():
+            self._unsent[:] = 0
+            if self.pool.private:
+                # Leaving would show something of the data; a zero update is within the bound.
+                self.progress.notice("Local training gave NaN or infinity. Sent a zero update.")
+                return np.zeros_like(weights[support]), 0.0
+            raise ConvergenceError(
+                "Local training gave NaN or infinity, so this store left the run and sent nothing. "
+                "Check its data, or lower the learning rate.",
+                told="its local training gave NaN or infinity",
+            )
+        if not isinstance(support, slice):
+            self._unsent, update = update, update[support]
+            self._unsent[support] = 0
+        return update, loss
+
+    def _average(self, weights: np.ndarray, support: Support) -> np.ndarray:
+        """The updates averaged by sample count."""
+        update, loss = self._local_update(weights, support)
+        # One word a weight halves the cost of a large model, if its counts leave it the range.
+        compact = len(update) > 2**16 and self.learner.total < 2**20
+        values = np.append(update, [loss, 1.0])
+        values *= self.learner.samples
+        total = self.pool.add(values, _COMPACT if compact else _FINE)
+        total /= max(total[-1], 1)
+        if self.learner.convex:
+            self.history.losses.append(float(total[-2]))
+        if self.complete:
+            self.learner.compare(update, total[:-2], self.pool.counted)
+        return total[:-2]
+
+    def _average_clipped(self, weights: np.ndarray, support: Support, share: float) -> np.ndarray:
+        """Store-level privacy. Stores count equally, since a weight would widen the bound."""
+        update, _ = self._local_update(weights, support)
+        with np.errstate(over="ignore"):
+            norm = np.linalg.norm(update)
+        update *= self.clip / max(norm, self.clip)
+        return self._release(update, np.array([norm]), share, per_store=1)
+
+    def _step_by_records(
+        self, learner: RowLearner, weights: np.ndarray, support: Support, share: float
+    ) -> np.ndarray:
+        """Record-level privacy: one step on all rows a round.
+
+        A second local step would start from a point that only this store's part of the noise
+        protects. Nothing unsent is kept either, as a row would then count more than once.
+        """
+        clipped, norms = learner.clipped_step(weights, self.clip)
+        mean = np.zeros(len(weights))
+        per_store = learner.total / self.plan.stores
+        mean[support] = self._release(clipped[support], norms, share, per_store)
+        return learner.descend(weights, mean)[support]
+
+    def _release(
+        self, clipped: np.ndarray, norms: np.ndarray, share: float, per_store: float
+    ) -> np.ndarray:
+        """The noisy mean of what was clipped. The clip then moves towards its quantile, if any."""
+        pool, quantile = self.pool, self.plan.clip_quantile
+        self.history.clips.append(self.clip)
+        part = _QUANTILE_SHARE * share if quantile else 0.0
+        total, _ = pool.add_noisy(clipped, self.clip, share - part)
+        count = per_store * len(pool.counted)
+        if (
+            quantile
+        ):  # as in Andrew et al., "Differentially Private Learning with Adaptive Clipping"
+            excess, noise = pool.add_noisy(np.sum((norms <= self.clip) - quantile), 1, part)
+            self.clip *= math.exp(-0.5 * np.clip(excess / (count + noise), -1, 1))
+        return total / count

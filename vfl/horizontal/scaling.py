@@ -1,0 +1,97 @@
+"""Where each column of numbers lies and how wide it is, from sums over all stores."""
+
+import math
+
+import numpy as np
+
+from vfl.horizontal.pool import Pool
+from vfl.preparation import Numeric
+
+_SCALING_SHARE = 0.2  # of the privacy budget
+_RADII = 4.0 ** np.arange(-15, 31)
+_UNSCALED_CAP = 4.0
+
+
+def agree_scaling(pool: Pool, columns: list[np.ndarray], rows: float) -> list[Numeric | None]:
+    """An unnamed rule for each column, or None for one that is constant. NaN is a gap."""
+    if not columns:
+        return []
+    return _noisy(pool, columns, rows) if pool.private else _exact(pool, columns, rows)
+
+
+def _exact(pool: Pool, columns: list[np.ndarray], rows: float) -> list[Numeric | None]:
+    """The scaling that the pooled table would get."""
+    known, sums = pool.add([(np.sum(~np.isnan(c)), np.nansum(c)) for c in columns]).T
+    means = sums / np.maximum(known, 1)
+    squares = pool.add([np.nansum((c - mean) ** 2) for c, mean in zip(columns, means, strict=True)])
+    rules: list[Numeric | None] = []
+    for count, mean, square in zip(known.tolist(), means.tolist(), squares.tolist(), strict=True):
+        scale = math.sqrt(square / rows)
+        if scale > 1e-13 * abs(mean):
+            rules.append(Numeric("", mean, scale))
+        elif 0 < count < rows:
+            # A tick box: one value or nothing. Filling with the mean would erase the difference.
+            step, ticked = max(1.0, abs(mean)), count / rows
+            low, scale = mean - step, step * math.sqrt(ticked * (1 - ticked))
+            rules.append(Numeric("", low + step * ticked, scale, fill=low, low=low, high=mean))
+        else:
+            rules.append(None)
+    return rules
+
+
+def _noisy(pool: Pool, columns: list[np.ndarray], rows: float) -> list[Numeric | None]:
+    """Scaling with no bounds given, by closing in on each column twice.
+
+    A noisy histogram of distances from the centre gives a radius, and the noisy mean within that
+    radius gives a better centre. The second time finds the width of a column that lies far from
+    zero, such as a year. In each release a row adds at most 1 a column.
+    """
+
+    def release(sums: list, share: float, bound: float = 1.0) -> tuple[np.ndarray, float]:
+        # At store level a whole store counts as one row.
+        weight = 1 / max(1, len(columns[0])) if pool.plan.level == "store" else 1
+        bound *= math.sqrt(len(columns))
+        return pool.add_noisy(np.multiply(sums, weight), bound, _SCALING_SHARE * share)
+
+    def offsets(at: int) -> np.ndarray:
+        """The known values, from -1 to 1 within the radius."""
+        known = columns[at][~np.isnan(columns[at])]
+        return np.clip((known - centres[at]) / radii[at], -1, 1)
+
+    places = range(len(columns))
+    centres, radii = np.zeros(len(columns)), np.full(len(columns), _UNSCALED_CAP)
+    counts, noise = release([np.sum(~np.isnan(column)) for column in columns], 0.05)
+    counts = np.maximum(np.minimum(counts, rows), 2 * noise)
+    for _ in range(2):
+        histograms, noise = release([_histogram(columns[at] - centres[at]) for at in places], 0.3)
+        radii = np.array([_radius(histograms[at], noise) or radii[at] for at in places])
+        sums, noise = release([offsets(at).sum() for at in places], 0.1)
+        # A shift that the noise could explain is shrunk away, and none leaves the radius.
+        shifts = sums / counts * sums**2 / (sums**2 + noise**2)
+        centres = centres + radii * np.clip(shifts, -1, 1)
+    sums, noise = release([np.abs(offsets(at)).sum() for at in places], 0.15)
+    # The mean distance bears noise better than the variance; for a bell curve they differ by 1.25.
+    spreads = np.clip(1.25 * np.maximum(sums, 2 * noise) / counts, 1 / 16, 1)
+    return [
+        Numeric("", centre, radius * spread, low=centre - radius, high=centre + radius)
+        for centre, radius, spread in np.column_stack([centres, radii, spreads]).tolist()
+    ]
+
+
+def _histogram(offsets: np.ndarray) -> np.ndarray:
+    """How many lie just within each of the radii. Zeros say nothing about width."""
+    distances = np.abs(offsets)
+    return np.bincount(
+        np.searchsorted(_RADII[:-1], distances[distances > 0]), minlength=len(_RADII)
+    )
+
+
+def _radius(histogram: np.ndarray, noise: float) -> float | None:
+    """The outermost radius that clearly holds rows, or None if the noise hides them all."""
+    clear = np.flatnonzero(histogram > 4.5 * noise)
+    if not len(clear):
+        return None
+    top = clear[-1]
+    while top + 1 < len(histogram) and histogram[top + 1] > 2.5 * noise:
+        top += 1
+    return float(_RADII[top])

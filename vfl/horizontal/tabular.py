@@ -1,0 +1,199 @@
+"""A store's table, from the columns that it declares to the finished built-in model."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from msgspec.structs import replace
+
+from protocols.errors import InputError
+from protocols.fedavg import Kind, Plan
+from protocols.progress import Progress
+from vfl.horizontal.learners import Linear
+from vfl.horizontal.pool import Pool
+from vfl.horizontal.rounds import History, Rounds
+from vfl.horizontal.scaling import agree_scaling
+from vfl.horizontal.union import union
+from vfl.labels import read_labels
+from vfl.preparation import Categorical, Numeric, Preparation
+from vfl.preparation.fitting import MAX_LEVELS
+from vfl.tables import Numbers, Table, read_categories, read_column, read_numbers
+from vfl.tables.cells import PLACEHOLDERS, counted, fold, listed, quoted, tidy
+from vfl.tables.limits import check_size
+from vfl.tables.schema import left_out
+from vfl.whole_model import WholeModel
+
+# Shares of the privacy budget. Scaling takes its own, and the rounds take all that is left.
+_COUNT_SHARE, _CLASSES_SHARE, _LEVELS_SHARE = 0.01, 0.08, 0.1
+
+
+@dataclass
+class Rows:
+    """One store's features, and its labels as a table of one column."""
+
+    table: Table
+    labels: Table
+    label: str
+    id_columns: list[str] = field(default_factory=list)
+
+    def columns(self) -> dict[str, tuple[str, Kind]]:
+        """What the store declares of its table, outside any privacy budget."""
+        return {fold(name): (name, _kind(self.table, name)) for name in self.table.features}
+
+    def check(self, plan: Plan) -> None:
+        """Find what is wrong with the labels before anything is spent. One class alone is fine."""
+        name = self.labels.find(self.label)
+        column = read_categories(self.labels, name)
+        present = [level for level, n in zip(column.levels, column.counts(), strict=True) if n]
+        present = [level for level in present if level]
+        if not present:
+            raise InputError(f"The label {quoted(name)} is empty in every row. Check the column.")
+        if len(present) > 1:
+            read_labels(self.labels, plan.task, column=name)
+        if plan.task == "linear":
+            read_numbers(self.labels, name)
+        elif given := _given_classes(plan):
+            read_labels(given, plan.task, plan.positive)
+            if strays := set(present) - set(map(fold, given)) - PLACEHOLDERS:
+                raise InputError(
+                    f"The label holds {listed(sorted(strays), 5)}, but the run's classes are "
+                    f"{listed(given)}. List them all with --classes.",
+                    told="its labels are not among the run's classes. List them with --classes",
+                )
+
+
+def fit(pool: Pool, rows: Rows, progress: Progress) -> tuple[WholeModel, History]:
+    """Agree the classes and the preparation, then train."""
+    plan, classes = pool.plan, []
+    progress.start("Agreeing scales and categories")
+    if plan.task == "linear":
+        values = read_numbers(rows.labels, rows.label).values
+        known = ~np.isnan(values)
+    else:
+        classes, values = _agree_classes(pool, rows)
+        known = values >= 0
+    if not known.all():
+        why = "no label, or a class too rare to name" if pool.private else "no label"
+        progress.notice(f"Left out {counted(int(np.sum(~known)), 'row')} with {why}.")
+    table, values = rows.table.take(known), values[known]
+    total = _count(pool, len(table))
+    preparation, unit = _agree_preparation(pool, table, values, total)
+    for notice in preparation.notices:
+        progress.notice(notice)
+
+    if plan.task == "linear":
+        targets = unit.encode(values)
+    else:
+        targets = np.eye(len(classes))[values][:, 1 if plan.task == "binary" else 0 :]
+    check_size("The prepared table", len(table), len(preparation.names))
+    learner = Linear(pool, preparation.transform(table), targets, total, len(preparation.features))
+    rounds = Rounds(pool, learner, progress)
+    weights = rounds.run(np.zeros(learner.shape).ravel()).reshape(learner.shape) * unit.scale
+    model = WholeModel(
+        task=plan.task,
+        label=rows.label,
+        classes=classes,
+        id_columns=rows.id_columns,
+        preparation=preparation,
+        coefficients=weights[:-1].T.tolist(),
+        intercepts=(weights[-1] + unit.mean).tolist(),
+        epsilon=plan.epsilon,
+        delta=plan.delta if pool.private else None,
+        run_id=plan.run_id,
+    )
+    return model, rounds.history
+
+
+def _kind(table: Table, name: str) -> Kind:
+    column = read_column(table, name)
+    if not isinstance(column, Numbers):
+        return "category" if any(column.levels) else "empty"
+    return "empty" if np.isnan(column.values).all() else "date" if column.dates else "number"
+
+
+def _given_classes(plan: Plan) -> list[str]:
+    """Whatever one store alone says would break store-level privacy, so none names a class."""
+    unnamed = plan.epsilon is not None and plan.level == "store"
+    return list(plan.classes or (["0", "1"] if unnamed else []))
+
+
+def _agree_classes(pool: Pool, rows: Rows) -> tuple[list[str], np.ndarray]:
+    """The classes of all stores, and each row's place among them, or -1."""
+    plan, column = pool.plan, read_categories(rows.labels, rows.label)
+    if not (names := _given_classes(plan)):
+        if pool.private:
+            # In folded form: how a class is first spelled depends on a single row.
+            mine = [column.levels[at] for at in pool.common([column.counts()], _CLASSES_SHARE)[0]]
+        else:
+            first = np.unique(column.codes, return_index=True)[1]
+            mine = [tidy(text) for text in rows.labels.text(rows.label)[first]]
+        names = [name for _, name in union(pool, ((0, name) for name in mine if name))]
+        if pool.private and len(names) < 2:
+            told = "too few rows to find the classes within the budget. List them with --classes"
+            raise InputError(f"There are {told}, such as --classes no,yes.", told=f"it has {told}")
+    agreed = read_labels(names, plan.task, plan.positive)
+    places = dict(zip(map(fold, names), np.where(agreed.known, agreed.values, -1), strict=True))
+    return agreed.classes, np.array([places.get(level, -1) for level in column.levels])[
+        column.codes
+    ]
+
+
+def _count(pool: Pool, rows: int) -> float:
+    """The rows of all stores; at store level, the stores."""
+    if not pool.private:
+        return float(pool.add(rows))
+    if pool.plan.level == "store":
+        return pool.plan.stores
+    count, noise = pool.add_noisy(rows, 1, _COUNT_SHARE)
+    return max(float(count), 2 * noise, 1.0)
+
+
+def _agree_preparation(
+    pool: Pool, table: Table, labels: np.ndarray, total: float
+) -> tuple[Preparation, Numeric]:
+    """The preparation of the features, and the scaling of a linear model's label."""
+    plan = pool.plan
+    numbers = {
+        name: read_numbers(table, name, kind == "date")
+        for name, kind in plan.columns
+        if kind in ("number", "date")
+    }
+    columns = [column.values for column in numbers.values()] + [labels] * (plan.task == "linear")
+    rules = agree_scaling(pool, columns, total)
+    unit = rules.pop() if plan.task == "linear" else Numeric("", 0.0, 1.0)
+    if unit is None:
+        raise InputError("The label is the same in every row, so there is nothing to learn.")
+    features: dict[str, Numeric | Categorical] = {
+        name: replace(rule, source=name, dates=column.dates, style=column.style)
+        for (name, column), rule in zip(numbers.items(), rules, strict=True)
+        if rule
+    }
+    texts = [name for name, kind in plan.columns if kind == "category"]
+    why = {"empty": "it is empty", "category": "no value is common enough at any store to be named"}
+    if pool.private and plan.level == "store":
+        why["category"] = "store-level privacy lets no store name its categories"
+    elif texts:
+        features |= _agree_levels(pool, table, texts)
+    notices = [
+        left_out(name, why.get(kind, "it is constant"))
+        for name, kind in plan.columns
+        if name not in features
+    ]
+    if not features:
+        raise InputError(" ".join(["No column is left to train on.", *notices[:3]]))
+    ordered = [features[name] for name, _ in plan.columns if name in features]
+    return Preparation(ordered, notices, table.names), unit
+
+
+def _agree_levels(pool: Pool, table: Table, names: list[str]) -> dict[str, Categorical]:
+    """A level for each value that is common at some store. The other values share one."""
+    columns = [read_categories(table, name) for name in names]
+    common = pool.common([column.counts() for column in columns], _LEVELS_SHARE)
+    mine = [
+        (at, column.levels[level])
+        for at, (column, levels) in enumerate(zip(columns, common, strict=True))
+        for level in levels[:MAX_LEVELS]
+    ]
+    found: dict[str, list[str]] = {}
+    for at, level in union(pool, mine):
+        found.setdefault(names[at], []).append(level)
+    return {name: Categorical(name, levels, pooled=True) for name, levels in found.items()}

@@ -1,0 +1,66 @@
+"""The union of the stores' names for things, by secure sums, so that none is tied to a store.
+
+A store writes each name into a slot that the name's hash picks, as `r * (1, name)` with a random
+`r`. Whatever the number of stores that hold a name, the slot's sum has the same form, and dividing
+by its first word gives the name. Names that meet in a slot try again with another hash.
+"""
+
+import hashlib
+import secrets
+from collections.abc import Iterable
+
+import numpy as np
+
+from protocols.errors import InputError
+from vfl.horizontal.pool import Pool
+
+MAX_NAME_BYTES = 200
+_RECORD_BYTES = 216  # a name, its column's number, and an 8-byte check
+_SLOTS = [16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 4096, 4096, 4096, 4096, 4096]
+
+Name = tuple[int, str]  # a column's number, and one of its values
+
+
+def union(pool: Pool, names: Iterable[Name]) -> list[Name]:
+    """The sorted names of all stores. Each becomes public; longer ones are left out."""
+    mine = {name: _encode(name) for name in names if len(name[1].encode()) <= MAX_NAME_BYTES}
+    found: set[Name] = set()
+    for attempt, slots in enumerate(_SLOTS):
+        table = np.zeros((slots, 1 + _RECORD_BYTES // 4), np.uint64)
+        for name in mine.keys() - found:
+            slot = int.from_bytes(_digest(bytes([attempt]) + mine[name])) % slots
+            words = np.append(np.uint64(1), np.frombuffer(mine[name], "<u4"))
+            table[slot] += words * np.uint64(secrets.randbits(64))
+        total = pool.add_words(table.view(np.int64).ravel()).view(np.uint64).reshape(table.shape)
+        decoded = [_decode(row) for row in total.tolist() if any(row)]
+        found.update(name for name in decoded if name)
+        if all(decoded):
+            return sorted(found)
+    raise InputError(
+        "The stores' text columns hold thousands of common values. Leave such columns out.",
+        told="the text columns hold too many values",
+    )
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(b"vfl/v1/union" + data).digest()[:8]
+
+
+def _encode(name: Name) -> bytes:
+    body = (name[0].to_bytes(4) + name[1].encode()).ljust(_RECORD_BYTES - 8, b"\xff")
+    return body + _digest(body)
+
+
+def _decode(row: list[int]) -> Name | None:
+    """The name in a slot, or None if there are several."""
+    factor, *words = row
+    # Each word of a name has 32 bits, so the factor may lose up to 32 to being even.
+    if not factor % 2**32:
+        return None
+    twos = (factor & -factor).bit_length() - 1
+    inverse = pow(factor >> twos, -1, 2**32)
+    record = np.array([(word >> twos) * inverse % 2**32 for word in words], "<u4").tobytes()
+    body = record[:-8]
+    if record[-8:] != _digest(body):
+        return None
+    return int.from_bytes(body[:4]), body[4:].rstrip(b"\xff").decode(errors="replace")
