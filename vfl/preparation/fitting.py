@@ -13,13 +13,14 @@ from protocols.errors import InputError
 from vfl.preparation.features import Categorical, Numeric, Preparation
 from vfl.preparation.leverage import MAX_LEVERAGE, next_extreme, outlying_rows
 from vfl.tables import Categories, Numbers, as_table, column_types
-from vfl.tables.cells import counted, quoted
 from vfl.tables.limits import check_size
+from vfl.tables.schema import CONSTANT, column_notices
 
 MIN_ROWS = 10  # the fewest rows that a level, a pool or a flag may mark
 MAX_LEVELS = 100
+_TOO_RARE = f"left out for marking groups of fewer than {MIN_ROWS} rows"
 _CAPPABLE_SHARE = 0.05  # capping a column with less of a row's leverage would not help
-_ISOLATES = f"it singled out a row (leverage over {MAX_LEVERAGE})"
+_ISOLATES = f"to keep a row from being singled out (leverage over {MAX_LEVERAGE})"
 
 
 def prepare(data: Any, *, guards: bool = True) -> Preparation:
@@ -43,7 +44,7 @@ def prepare(data: Any, *, guards: bool = True) -> Preparation:
     check_size("The prepared table", len(table), len(_assemble(drafts).names))
     while guards and _mend_leverage([draft for draft in drafts if draft.feature], len(table)):
         pass
-    notices += [f"Column {quoted(draft.name)}: {draft.notice}." for draft in drafts if draft.notice]
+    notices += column_notices({draft.name: draft.notice for draft in drafts})
     return Preparation(_assemble(drafts).features, notices, table.names)
 
 
@@ -69,19 +70,18 @@ class _NumberDraft:
             self.high = float(distinct[0])
             self.low = fill = self.high - max(1.0, abs(self.high))
             marked = min(missing, len(known))
-            changes.append("it holds one value or none, and is used as a flag")
+            changes.append("used as a flag, having one value or none")
         else:
             if missing:
-                changes.append(f"filled {counted(missing, 'gap')} with the mean")
-            for side, cap in (("below", self.low), ("above", self.high)):
-                if cap is not None:
-                    changes.append(f"capped values {side}, as {_ISOLATES}")
+                changes.append("gaps filled with the mean")
+            if self.low is not None or self.high is not None:
+                changes.append(f"capped {_ISOLATES}")
         values[gaps] = fill
         mean, scale = float(values.mean()), float(values.std())
         if not marked or scale <= 1e-14 * abs(mean):
-            return self.drop("it is constant")
+            return self.drop(CONSTANT)
         if marked < self.least:
-            return self.drop(f"it sets apart fewer than {self.least} rows")
+            return self.drop(_TOO_RARE)
         column = self.column
         self.feature = Numeric(
             self.name, mean, scale, fill, self.low, self.high, column.dates, column.style
@@ -102,10 +102,10 @@ class _NumberDraft:
         return True
 
     def remove(self, part: int) -> None:
-        self.drop(_ISOLATES)
+        self.drop(f"left out {_ISOLATES}")
 
-    def drop(self, reason: str) -> None:
-        self.feature, self.notice = None, f"left out, as {reason}"
+    def drop(self, notice: str) -> None:
+        self.feature, self.notice = None, notice
 
 
 @dataclass
@@ -129,9 +129,9 @@ class _CategoryDraft:
         kept = [v for v in by_size if counts[v] >= self.least and v not in self.barred][:MAX_LEVELS]
         rest = total - sum(counts[level] for level in kept)
         pooled = self.may_pool and rest >= self.least
+        mended = bool(self.barred) or not self.may_pool
         if len(kept) + pooled < 2:
-            rare = f"fewer than two of its values have {self.least} rows"
-            return self.drop(_ISOLATES if self.barred or not self.may_pool else rare)
+            return self.drop(f"left out {_ISOLATES}" if mended else _TOO_RARE)
         # Rows of a pool too small for a column join the commonest level. Left in no column at all,
         # they would be marked just as well: as one minus the sum of the others.
         fallback = None if pooled else kept[0]
@@ -141,9 +141,7 @@ class _CategoryDraft:
             self.feature = Categorical(self.name, sorted(kept), pooled, fallback)
         if rest:
             where = "pooled" if pooled else "counted as the commonest value"
-            self.notice = f"{counted(len(counts) - len(kept), 'rare value')} {where}"
-            if self.barred or not self.may_pool:
-                self.notice += f", as {_ISOLATES}"
+            self.notice = f"rare values {where}" + f", {_ISOLATES}" * mended
 
     def encode(self) -> np.ndarray:
         return self.feature.encode(self.column) if self.feature else np.empty(0)
@@ -158,8 +156,8 @@ class _CategoryDraft:
             self.may_pool = False
         self.fit()
 
-    def drop(self, reason: str) -> None:
-        self.feature, self.notice = None, f"left out, as {reason}"
+    def drop(self, notice: str) -> None:
+        self.feature, self.notice = None, notice
 
 
 _Draft = _NumberDraft | _CategoryDraft

@@ -23,6 +23,8 @@ from vfl.tables.table import Source
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 _SEPARATORS = ",\t;|，"
 _BLANK = " \t\xa0\0\x1a"  # the last is the end-of-file mark of old Windows tools
+_LONGEST_HEAD_LINE = 1_000_000
+_HEAD_CHARS = 1 << 18
 _BLOCK_CHARS = 1 << 17
 _BLOCK_CHARS_A_COLUMN = 1 << 11
 
@@ -73,9 +75,7 @@ def _open(data: bytes, encoding: str) -> TextIO:
 
 
 def _parse(name: str, data: bytes, wanted: Sequence[str], encoding: str) -> Source:
-    top = list(islice(_open(data, encoding), HEAD_ROWS))
-    if top and "\0" in top[0].strip("\0\r\n"):
-        raise _not_text(name)
+    top = _top_lines(name, _open(data, encoding))
     heads = {separator: _head(top, separator) for separator in _SEPARATORS}
     separator = max(heads, key=lambda separator: _fit(heads[separator], wanted))
     head = heads[separator]
@@ -99,6 +99,18 @@ def _parse(name: str, data: bytes, wanted: Sequence[str], encoding: str) -> Sour
     source = Source(name, unescape(header), arrays, np.concatenate(starts), separator=separator)
     note_titles(source, head[:at], titles.line_num)
     return trim(source)
+
+
+def _top_lines(name: str, text: TextIO) -> list[str]:
+    lines = text.readlines(_HEAD_CHARS)[:HEAD_ROWS]
+    if lines and "\0" in lines[0].strip("\0\r\n"):
+        raise _not_text(name)
+    if any(len(line) > _LONGEST_HEAD_LINE for line in lines):
+        raise InputError(
+            f"{name} has a line of over {_LONGEST_HEAD_LINE:,} characters, which is the limit. "
+            "Check that it is a table, with a line for each row."
+        )
+    return lines
 
 
 def _head(lines: list[str], separator: str) -> list[list[str]]:

@@ -15,7 +15,7 @@ _BLOCK_CELLS = 1 << 14
 _FORMULA = re.compile(r"'*\s*[-+=@＝＋－＠]")
 # Signed numbers and phone numbers can call nothing, and must stay as they are.
 _HARMLESS = re.compile(
-    r"\s*(?:[-+][$€£¥]?[\d.,' \xa0\u202f]*(?:[eE][-+]?\d+)?[%€]?|\+\d[\d ().-]{6,}|-+)\s*"
+    r"\s*(?:[-+][$€£¥]?[\d.,' \xa0\u202f]*+(?:[eE][-+]?\d+)?[%€]?|\+\d[\d ().-]{6,}+|-+)\s*"
 )
 _SUSPECT = re.compile(r"\0(?:['\s=@＝＋－＠]|[-+](?![\d.]*\0))")
 _NEEDS_QUOTES = frozenset(',";\t\r\n')  # a spreadsheet may split at a semicolon or a tab

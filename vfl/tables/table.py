@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -145,8 +146,12 @@ class Table:
         row = row if self.rows is None else self.rows[row]
         return self.source.place(row, None if name is None else self.position(name))
 
+    @cached_property
+    def _kept(self) -> frozenset[int]:
+        return frozenset(self.columns)
+
     def _matches(self, name: str) -> list[int]:
-        alike = [at for at in self.source.positions.get(fold(name), []) if at in self.columns]
+        alike = [at for at in self.source.positions.get(fold(name), []) if at in self._kept]
         return [at for at in alike if self.source.names[at] == name] or alike
 
     def _ids(self, name: str) -> np.ndarray:

@@ -43,7 +43,15 @@ def test_gaps_are_filled_with_the_mean():
     data = {"x": [1, 3] * 10 + [None] * 20}
     preparation = prepare(data)
     np.testing.assert_allclose(preparation.transform(data)[[0, 1, -1], 0], [-(2**0.5), 2**0.5, 0])
-    assert preparation.notices == ["Column 'x': filled 20 gaps with the mean."]
+    assert preparation.notices == ["Column 'x': gaps filled with the mean."]
+
+
+def test_columns_with_the_same_change_share_a_notice():
+    data = {"a": [1, 2, None] * 20, "b": [0] * 60, "c": [None, 5, 6] * 20}
+    assert prepare(data).notices == [
+        "Column 'b': left out as constant.",
+        "Columns 'a', 'c': gaps filled with the mean.",
+    ]
 
 
 def test_a_tick_box_is_a_flag():
@@ -70,7 +78,7 @@ def test_rare_levels_are_pooled():
     preparation = prepare(data)
     assert preparation.names == ["x=a", "x=b", "x=(other)"]
     assert preparation.transform({"x": ["d", "new"]}).tolist() == [[0, 0, 1]] * 2
-    assert preparation.notices == ["Column 'x': 2 rare values pooled."]
+    assert preparation.notices == ["Column 'x': rare values pooled."]
 
 
 def test_a_small_pool_is_not_marked_by_the_absence_of_the_others():

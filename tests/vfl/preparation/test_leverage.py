@@ -50,7 +50,7 @@ def test_a_total_that_is_wrong_in_one_row_is_dropped():
     preparation = prepare(data)
     assert len(preparation.names) == 3
     assert "x2" in preparation.names
-    assert "left out, as it singled out a row" in preparation.notices[0]
+    assert "left out to keep a row from being singled out" in preparation.notices[0]
     assert largest_leverage(preparation.transform(data)) <= 0.9
 
 
@@ -61,7 +61,7 @@ def test_two_categories_that_differ_in_one_row():
     matrix = preparation.transform(data)
     assert largest_leverage(matrix) <= 0.9
     assert np.linalg.matrix_rank(matrix) == 5  # the four places and the number are all still there
-    assert "singled out a row" in preparation.notices[0]
+    assert "singled out" in preparation.notices[0]
 
 
 @given(seed=st.integers(0, 10**6), rows=st.integers(12, 150), columns=st.integers(1, 25))

@@ -125,6 +125,7 @@ def test_encoding_can_be_named(tmp_path):
         (CLEAN.replace("Paris", '"Paris'), "line 2: a quote"),
         (CLEAN.replace("Paris", '"Paris').replace("Lyon", '"Lyon'), "line 2: a quote"),
         ("", "is empty"),
+        pytest.param("id," * 400_000, "a line of over 1,000,000 characters", id="long line"),
         ("\n \n", "is empty"),
         ("id,age\n", "a header but no rows"),
         (CLEAN.replace("id,", "ids,"), "no column 'id'. Did you mean 'ids'.*'age', 'city'"),
