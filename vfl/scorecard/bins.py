@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from vfl.preparation.features import Categorical, Preparation
+from vfl.preparation.features import locate
 from vfl.tables import Categories, ColumnType, Numbers, as_table
 
 UNSEEN = -1  # the bin of a cell that no training row fell in; its weight of evidence is 0
@@ -145,8 +145,7 @@ class Binning(msgspec.Struct, tag="binning", frozen=True):
         """Each row's weights of evidence. A value unlike any in training is no evidence: 0."""
         table = as_table(data)
         matrix = np.empty((len(table), len(self.columns)), order="F")
-        needed = Preparation([Categorical(name, []) for name in self.sources], inputs=self.inputs)
-        names = needed._locate(table)
+        names = locate(table, self.sources, self.inputs)
         for at, (column, name) in enumerate(zip(self.columns, names, strict=True)):
             values = msgspec.structs.replace(column.cells.type, name=name).read(table)
             matrix[:, at] = np.append(column.woe, 0)[column.bins_of(values)]

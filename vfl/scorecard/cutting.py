@@ -9,8 +9,7 @@ from protocols.errors import InputError
 from vfl.scorecard.bins import UNSEEN, Cells
 from vfl.scorecard.merging import MIN_PER_CLASS, MIN_SINGLED_OUT, merge_overlaps
 from vfl.tables import Categories, ColumnType, Numbers, Table, column_types
-from vfl.tables.cells import listed
-from vfl.tables.schema import left_out
+from vfl.tables.schema import column_notices
 
 MIN_ROWS = 2 * MIN_PER_CLASS
 QUANTILES = 20
@@ -40,32 +39,22 @@ def cut_columns(table: Table) -> tuple[list[Cut], list[str]]:
         )
     share = max(1, len(types))
     allowance = min(len(table) // (MIN_SINGLED_OUT * share), MAX_FINE_BINS // (2 * share))
-    cuts = []
-    for column_type in types:
-        cut = _cut(column_type, column_type.read(table), max(2, allowance))
-        if len(cut.fine.sizes) > 1:
-            cuts.append(cut)
-        else:
-            notices.append(left_out(column_type.name, f"it has no two bins of {MIN_ROWS} rows"))
+    cuts = [_cut(each, each.read(table), max(2, allowance)) for each in types]
 
-    safe, coarser = [], []
-    for cut, (groups, ordered) in zip(
-        cuts, merge_overlaps([cut.fine for cut in cuts]), strict=True
-    ):
+    safe, changes = [], {}
+    singling = f"single out under {MIN_SINGLED_OUT} rows"
+    merges = merge_overlaps([cut.fine for cut in cuts])
+    for cut, (groups, ordered) in zip(cuts, merges, strict=True):
         name = cut.cells.type.name
-        if not groups.any():
-            reason = f"with the other columns it would single out under {MIN_SINGLED_OUT} rows"
-            notices.append(left_out(name, reason))
-            continue
-        safe.append(cut.regrouped(groups, ordered))
-        if len(set(groups)) < len(groups):
-            coarser.append(name)
-    if coarser:
-        notices.append(
-            f"Some bins of {listed(coarser)} were joined, so that no combination of bins singles "
-            f"out under {MIN_SINGLED_OUT} rows."
-        )
-    return safe, notices
+        if len(groups) == 1:
+            changes[name] = f"left out for lack of two bins of {MIN_ROWS} rows"
+        elif not groups.any():
+            changes[name] = f"left out, as together with other columns it would {singling}"
+        else:
+            safe.append(cut.regrouped(groups, ordered))
+            if len(set(groups)) < len(groups):
+                changes[name] = f"some bins were joined, as with others they would {singling}"
+    return safe, notices + column_notices(changes)
 
 
 def _cut(column_type: ColumnType, column: Numbers | Categories, allowance: int) -> Cut:

@@ -14,7 +14,7 @@ from vfl.scorecard.bins import BinnedColumn, Binning
 from vfl.scorecard.cutting import Cut, cut_columns
 from vfl.scorecard.merging import merge_by_label
 from vfl.tables import Table
-from vfl.tables.schema import left_out
+from vfl.tables.schema import column_notices
 
 MIN_IV = 0.02  # below this, credit scoring calls a column useless
 
@@ -44,19 +44,17 @@ async def bin_columns(
         await binning.guest(channels, labels, key, merge_by_label, guard, progress)
         results = await asyncio.to_thread(lambda: [_merge_own(cut, labels) for cut in cuts])
 
-    used, weak = [], []
+    used, weak, changes = [], [], {}
     for cut, merged in zip(cuts, results, strict=True):
+        name = cut.cells.type.name
         if not merged.groups:
-            notices.append(left_out(cut.cells.type.name, "no two of its bins differ in the label"))
-            continue
-        column = _binned(cut, merged)
-        if (value := column.information_value) >= min_iv:
+            changes[name] = "left out, as no two bins with enough of each class differ in the label"
+        elif (column := _binned(cut, merged)).information_value >= min_iv:
             used.append(column)
         else:
             weak.append(column)
-            reason = f"its information value of {value:.3g} is under {min_iv:g}"
-            notices.append(left_out(column.source, reason))
-    return Binning(used, weak, notices, table.names)
+            changes[name] = f"left out for an information value under {min_iv:g} (--min-iv)"
+    return Binning(used, weak, notices + column_notices(changes), table.names)
 
 
 def _merge_own(cut: Cut, labels: np.ndarray) -> Merged:

@@ -98,7 +98,7 @@ def test_information_value_selects_columns_but_the_guard_counts_all_that_were_sh
     host = fit(key, *data, min_iv=np.mean(list(values.values())))[1]
     assert host.names == ["income"]
     assert (host.information_values, host.bins) == (values, binnings[1].bins)
-    assert "'district': left out, as its information value" in host.notices[0]
+    assert "'district': left out for an information value" in host.notices[0]
 
 
 def test_new_values_are_no_evidence_and_a_row_alone_gets_its_batch_value(data, binnings):
