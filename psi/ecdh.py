@@ -21,7 +21,7 @@ from he.errors import BackendError
 from psi import arrays, curve, hashing
 from psi.curve import POINT_BYTES
 from psi.errors import MessageError, SettingError
-from psi.terms import TAG_BYTES, Terms
+from psi.terms import DAMAGED_STATE, TAG_BYTES, Terms
 
 CHUNK_SIZE = 16_384
 DOMAIN = b"vfl/v1/psi/curve25519_XMD:SHA-512_ELL2_NU_"
@@ -130,7 +130,7 @@ def new_key(terms: Terms, key_bits: int | None) -> Key:
 
 def load_key(terms: Terms, secret: bytes) -> Key:
     if len(secret) != POINT_BYTES:
-        raise MessageError("The stored server is damaged. Prepare it again.")
+        raise MessageError(DAMAGED_STATE)
     return Key(terms, secret)
 
 

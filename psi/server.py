@@ -10,7 +10,15 @@ from psi import arrays, wire
 from psi.errors import MessageError, SettingError
 from psi.ids import take
 from psi.idset import IdSet, as_id_set
-from psi.terms import TAG_BYTES, Key, Terms, read_announcement, tag_bytes, whole_number
+from psi.terms import (
+    DAMAGED_STATE,
+    TAG_BYTES,
+    Key,
+    Terms,
+    read_announcement,
+    tag_bytes,
+    whole_number,
+)
 from psi.wire import Kind
 
 _POSITION = np.dtype(">u8")
@@ -132,7 +140,7 @@ class Server:
         server._configure(terms, max_partner_ids, chunk_size)
         server._key = terms.suite.load_key(terms, secret.tobytes())
         if run != wire.key_name(server._key.public) or (order.view(_POSITION) >= size).any():
-            raise MessageError("The stored server is damaged. Prepare it again.")
+            raise MessageError(DAMAGED_STATE)
         server._ids = None
         server._rows = rows.view(_POSITION).astype(np.int64)
         server._order = order.view(_POSITION).astype(np.int64)

@@ -13,6 +13,7 @@ from psi.errors import LimitError, MessageError, SettingError
 PROTOCOLS = ("ecdh", "rsa")
 MAX_IDS = 1 << 32
 TAG_BYTES = 16  # before truncation
+DAMAGED_STATE = "The stored server is damaged. Prepare it again."
 
 _FALSE_MATCH_BITS = 40
 _ANNOUNCEMENT = struct.Struct(">BBBQ")
