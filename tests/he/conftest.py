@@ -3,14 +3,6 @@ import pytest
 import he
 
 
-@pytest.fixture(params=["portable", "ifma"])
-def backend(request, monkeypatch):
-    if request.param == "ifma" and not he.backend.has_ifma():
-        pytest.skip("this CPU has no AVX-512 IFMA")
-    monkeypatch.setenv("VFL_BACKEND", request.param)
-    return request.param
-
-
 @pytest.fixture(scope="session")
 def private():
     return he.generate_keypair()[1]
