@@ -52,6 +52,8 @@ def training_rows(
 
 def _refuse_conflicts(table: Table, kept: np.ndarray, repeated: np.ndarray) -> None:
     for name in table.features:
+        if np.array_equal(table.take(kept).text(name), table.take(repeated).text(name)):
+            continue
         column = read_column(table, name)
         if isinstance(column, Numbers):
             first, second = column.values[kept], column.values[repeated]
