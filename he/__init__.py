@@ -1,6 +1,14 @@
-"""Paillier encryption over NumPy arrays."""
+"""Paillier encryption over NumPy arrays.
 
-from he import backend, modular, parallel
+    public, private = he.generate_keypair()
+    c = public.encrypt(x)
+    private.decrypt(M @ c + 0.5)
+
+`Ciphertexts`, `modular` and `packing` are the sharp tools under it, for writing protocols.
+"""
+
+from he import backend, modular, packing, parallel
+from he.arrays import EncryptedArray
 from he.ciphertexts import Ciphertexts
 from he.errors import (
     BackendError,
@@ -11,6 +19,7 @@ from he.errors import (
     InvalidKeyError,
     PlaintextOverflowError,
 )
+from he.interchange import from_phe, to_phe
 from he.keys import KEY_SIZES, PrivateKey, PublicKey, generate_keypair
 
 __all__ = [
@@ -19,6 +28,7 @@ __all__ = [
     "Ciphertexts",
     "ClusterError",
     "EncodingError",
+    "EncryptedArray",
     "HeError",
     "InvalidCiphertextError",
     "InvalidKeyError",
@@ -26,7 +36,10 @@ __all__ = [
     "PrivateKey",
     "PublicKey",
     "backend",
+    "from_phe",
     "generate_keypair",
     "modular",
+    "packing",
     "parallel",
+    "to_phe",
 ]

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 class Ciphertexts:
     """An immutable 1-D batch of ciphertexts under one key.
 
-    A batch is `fresh` when its randomness is this party's own and independent of any other
-    ciphertext's: after encryption or masking. Any other batch is re-randomised when exported.
+    A batch is `fresh` after encryption or masking, and so are its slices. Any other batch could
+    show how it was computed or selected, so it is re-randomised when it leaves.
     """
 
     def __init__(self, public: "PublicKey", elements: Elements, *, fresh: bool = False) -> None:
@@ -40,12 +40,7 @@ class Ciphertexts:
         if isinstance(index, slice):
             return Ciphertexts(self.public, self._elements[index], fresh=self.fresh)
         index = np.ravel(index) if np.size(index) else np.zeros(0, np.int64)
-        elements = self._elements[index]
-        # Equal ciphertexts would show which plaintexts are copies of one another.
-        fresh = self.fresh and (
-            index.dtype == bool or len(np.unique(index % max(len(self), 1))) == len(index)
-        )
-        return Ciphertexts(self.public, elements, fresh=fresh)
+        return Ciphertexts(self.public, self._elements[index])
 
     @staticmethod
     def concatenate(batches: Sequence["Ciphertexts"]) -> "Ciphertexts":
@@ -77,10 +72,19 @@ class Ciphertexts:
         ring = _ring(self.public, len(self))
         return self + Ciphertexts(self.public, ring.linear([(plain, n)], 1))
 
+    def times(self, factor: int) -> "Ciphertexts":
+        """Multiply each plaintext by one integer. The time taken depends on it."""
+        if factor == 1:
+            return Ciphertexts(self.public, self._elements)
+        smallest = max(8, 4096 // (factor.bit_length() + 1))
+        batches = [
+            (self._elements[part], factor) for part in parallel.split(len(self), smallest, 4096)
+        ]
+        return self._joined(parallel.run(_times, self.public, batches), fresh=False)
+
     def shifted(self, bits: int) -> "Ciphertexts":
         """Multiply each plaintext by `2^bits`."""
-        ring = _ring(self.public, len(self) * bits)
-        return Ciphertexts(self.public, ring.power(ring.adopt(self._elements), 1 << int(bits)))
+        return self.times(1 << int(bits))
 
     def combine(self, matrix: Any) -> "Ciphertexts":
         """`matrix @ plaintexts`, for a dense or SciPy sparse matrix of int64.
@@ -138,6 +142,15 @@ class Ciphertexts:
 
 def _ring(public: "PublicKey", products: int) -> Ring:
     return ring_for(public.n, squared=True, products=products)
+
+
+def _times(public: "PublicKey", batch: tuple[Elements, int]) -> Elements:
+    elements, factor = batch
+    ring = _ring(public, len(elements) * (factor.bit_length() + 2))
+    if factor == 0:
+        return ring.ones(len(elements))
+    powers = ring.power(ring.adopt(elements), abs(factor))
+    return powers if factor > 0 else ring.invert(powers)
 
 
 def _combine(public: "PublicKey", batch: tuple[Elements, Exponents]) -> Elements:

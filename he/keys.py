@@ -11,13 +11,14 @@ import abc
 import functools
 import math
 import secrets
+from collections.abc import Iterable
 from typing import Any
 
 import gmpy2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from he import packing, parallel
+from he import arrays, packing, parallel
 from he.arithmetic import Ring, ring_for, words
 from he.arithmetic.fixed_base import FixedBase
 from he.arithmetic.words import Words
@@ -30,10 +31,26 @@ _PUBLIC_HEADER = b"he/public/1\n"
 _PRIVATE_HEADER = b"he/private/1\n"
 
 
-class _Key(abc.ABC):
+class Key(abc.ABC):
     """What either key can do: encrypt."""
 
     public: "PublicKey"
+
+    def encrypt(
+        self,
+        values: Any,
+        *,
+        bound: float | None = None,
+        precision: int | None = None,
+        packed: bool = False,
+    ) -> arrays.EncryptedArray:
+        """Encrypt an array of numbers, one ciphertext a value. Integers stay exact.
+
+        Floats keep `precision` bits after the binary point, 128 by default. No value may exceed
+        `bound`, which by default comes from the type. Both are public. With `packed`, as many
+        values share a ciphertext as those two allow; such an array can only be added and scaled.
+        """
+        return arrays.encrypt(self, values, bound, precision, packed)
 
     def encrypt_slots(self, values: ArrayLike, width: int) -> Ciphertexts:
         """One ciphertext a row of int64[rows, slots], of `sum(value * 2^(width * slot)) mod n`."""
@@ -41,7 +58,7 @@ class _Key(abc.ABC):
         batches = [(rows[part], int(width)) for part in parallel.split(len(rows), 64, 2048)]
         return Ciphertexts.concatenate(parallel.run(_encrypt_slots, self, batches))
 
-    def encrypt_raw(self, values: list[int]) -> Ciphertexts:
+    def encrypt_raw(self, values: Iterable[int]) -> Ciphertexts:
         """One ciphertext for each integer, taken modulo `n`."""
         n = self.public.n
         plain = words.from_ints((int(value) % n for value in values), words.width_of(n))
@@ -59,7 +76,7 @@ class _Key(abc.ABC):
         """Fresh `h^x` in the ring modulo `n²`."""
 
 
-class PublicKey(_Key):
+class PublicKey(Key):
     """Encrypts. Making one checks the modulus as far as is possible without its factors."""
 
     def __init__(self, n: int) -> None:
@@ -99,7 +116,7 @@ class PublicKey(_Key):
         return self._fixed_base.random_powers([ring], count)[0]
 
 
-class PrivateKey(_Key):
+class PrivateKey(Key):
     """Decrypts, and encrypts twice as fast as the public key by working modulo `p²` and `q²`."""
 
     def __init__(self, p: int, q: int) -> None:
@@ -126,6 +143,23 @@ class PrivateKey(_Key):
         body = _body(data, _PRIVATE_HEADER, "private")
         half = len(body) // 2
         return cls(int.from_bytes(body[:half], "big"), int.from_bytes(body[half:], "big"))
+
+    def decrypt(self, array: arrays.EncryptedArray) -> Any:
+        """A NumPy array of int64 or float64, or of a wider type where the values need one."""
+        return arrays.decrypt(self, array)
+
+    def decrypt_signed(self, ciphertexts: Ciphertexts, bound: int) -> list[int]:
+        """Plaintexts expected within `±bound`. The caller must refuse any result beyond it.
+
+        Small plaintexts take one prime, so half the time. That is safe only far below `n^(1/4)`:
+        there, whoever finds another plaintext that looks small modulo `p` can already factor `n`
+        (Howgrave-Graham, approximate common divisors), so an answer tells them nothing.
+        """
+        if bound.bit_length() <= self.public.bits // 4 - 64:
+            modulus, residues = self.p, self._decrypt_modulo(ciphertexts, self.p)
+        else:
+            modulus, residues = self.public.n, self.decrypt_raw(ciphertexts)
+        return [(residue + modulus // 2) % modulus - modulus // 2 for residue in residues]
 
     def decrypt_raw(self, ciphertexts: Ciphertexts) -> list[int]:
         """The plaintexts, in `[0, n)`."""
@@ -169,11 +203,11 @@ def _blum_prime(bits: int) -> int:
             return candidate
 
 
-def _encrypt_slots(key: _Key, batch: tuple[NDArray[np.int64], int]) -> Ciphertexts:
+def _encrypt_slots(key: Key, batch: tuple[NDArray[np.int64], int]) -> Ciphertexts:
     return _encrypt(key, packing.pack(*batch, key.public.n))
 
 
-def _encrypt(key: _Key, plaintexts: Words) -> Ciphertexts:
+def _encrypt(key: Key, plaintexts: Words) -> Ciphertexts:
     public, count = key.public, len(plaintexts)
     ring = ring_for(public.n, squared=True, products=count * public.bits // 8)
     unblinded = ring.linear([(plaintexts, public.n)], 1)
@@ -190,7 +224,7 @@ def _decrypt(shared: tuple[PublicKey, int], ciphertexts: Ciphertexts) -> list[in
     return [int(value // p * factor % p) for value in ring.to_ints(powers)]
 
 
-def _without_tables(key: _Key) -> dict[str, Any]:
+def _without_tables(key: Key) -> dict[str, Any]:
     """A key's state for a worker, which builds its own tables sooner than it could fetch them."""
     return {name: value for name, value in vars(key).items() if name != "_fixed_base"}
 

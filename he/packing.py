@@ -46,8 +46,14 @@ def pack(values: NDArray[np.int64], width: int, modulus: int) -> Words:
     return limbs.T.astype("<u4", order="C").view("<u8").astype(np.uint64, copy=False)
 
 
+def pack_ints(values: list[int], slots: int, width: int) -> list[int]:
+    """Signed plaintexts of `slots` values each, for values of any size."""
+    rows = (values[at : at + slots] for at in range(0, len(values), slots))
+    return [sum(value << (width * slot) for slot, value in enumerate(row)) for row in rows]
+
+
 def unpack(plaintexts: Iterable[int], slots: int, width: int, modulus: int) -> list[list[int]]:
-    """The slots of plaintexts in `[0, modulus)`, each slot in `[-2^(width-1), 2^(width-1))`."""
+    """The slots of plaintexts modulo `modulus`, each slot in `[-2^(width-1), 2^(width-1))`."""
     half, shifts = 1 << (width - 1), range(0, slots * width, width)
     bias = sum(half << shift for shift in shifts)
     rows = []

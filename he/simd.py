@@ -17,14 +17,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numba
+import numba.extending
 from llvmlite import ir
 from numba.core import caching, cgutils, types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 8
 WORD = ir.IntType(64)
 VECTOR = ir.VectorType(WORD, LANES)
+
+# Numba's own annotations describe the generators of code, not the functions that they define.
+intrinsic: Any = numba.extending.intrinsic
+_njit: Any = numba.njit
 
 _USES_SIMD = re.compile(rb"he\.simd|import simd|import numba")
 
@@ -79,7 +83,7 @@ def jit(function: Callable[..., Any]) -> Any:
 
     The cache lies beside the source or, where that is read-only, in the user's cache directory.
     """
-    kernel = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    kernel = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with contextlib.suppress(RuntimeError):  # no directory is writable
         kernel._cache = _Cache(function)
     return kernel
@@ -87,7 +91,7 @@ def jit(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, which is quicker: it needs no Python wrapper."""
-    return numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+    return _njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
 
 
 def emit_madd(builder: ir.IRBuilder, half: str, total: Any, a: Any, b: Any) -> Any:

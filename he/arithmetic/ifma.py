@@ -132,7 +132,7 @@ class IfmaRing(Ring):
         order = np.argsort(-lengths.astype(np.int16), kind="stable")
         runs = np.stack([(np.cumsum(lengths) - lengths)[order], lengths[order], order], axis=1)
         out, one = self._empty(len(runs)), self._split_one if split else self.one
-        indices = np.require(indices, np.int64, "CW")
+        indices = np.require(indices, np.int64, ("C", "W"))
         kernels.products(
             self._ring, _rows(out), self._input(table), _address(one), indices, runs, split
         )

@@ -10,10 +10,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, lower_builtin, type_callable
+from numba.extending import lower_builtin, type_callable
 
 from he.arithmetic.ring import LIMB_BITS
-from he.simd import LANES, VECTOR, WORD, emit_madd, vector
+from he.simd import LANES, VECTOR, WORD, emit_madd, intrinsic, vector
 
 # Ten limbs and their ten running sums fit the 32 vector registers.
 BLOCK = 10

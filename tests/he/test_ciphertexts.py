@@ -114,11 +114,11 @@ def test_no_two_encryptions_are_equal(private):
 
 def test_only_fresh_ciphertexts_leave_unchanged(public):
     fresh = public.encrypt_raw([5])
-    for kept in (fresh, fresh[[0]], (fresh + fresh).masked([1])):
+    for kept in (fresh, fresh[:1], (fresh + fresh).masked([1])):
         assert kept.to_bytes() == kept.to_bytes()
     received = Ciphertexts.from_bytes(public, fresh.to_bytes())
     mixed = Ciphertexts.concatenate([fresh, received])
-    for other in (fresh + fresh, fresh.combine([[0]]), fresh[[0, -1]], received, mixed):
+    for other in (fresh + fresh, fresh.combine([[0]]), fresh[[0]], fresh.times(1), received, mixed):
         assert not set(numbers(other.to_bytes())) & set(numbers(other.to_bytes()))
 
 

@@ -1,0 +1,69 @@
+import math
+import pickle
+
+import gmpy2
+import pytest
+
+import he
+from he.arithmetic import fixed_base, ring_for
+
+
+def test_keys_have_the_form_that_fixed_base_encryption_asks_for(private, public):
+    assert public.n == private.p * private.q
+    assert public.bits == public.n.bit_length() == 2048
+    assert private.p % 4 == private.q % 4 == 3
+    assert math.gcd(private.p - 1, private.q - 1) == 2
+
+
+@pytest.fixture(scope="module", params=[3072, 4096])
+def large(request):
+    return he.generate_keypair(request.param)[1]
+
+
+def test_larger_keys(backend, large):
+    c = [[2, -3]] @ large.public.encrypt([5, 7]) + large.encrypt(1, bound=2**2500)
+    assert he.to_phe(large).decrypt(he.to_phe(c)[0]) == -10
+    assert large.decrypt(he.EncryptedArray.from_bytes(large.public, c.to_bytes())) == [-10]
+
+
+@pytest.mark.parametrize("bits", [0, 512, 1024, 2047, 8192])
+def test_other_sizes_are_refused(bits):
+    with pytest.raises(he.InvalidKeyError, match="2048, 3072 or 4096"):
+        he.generate_keypair(bits)
+
+
+def test_keys_survive_bytes(private, public):
+    assert he.PublicKey.from_bytes(public.to_bytes()) == public
+    assert he.PrivateKey.from_bytes(private.to_bytes()).decrypt(public.encrypt(3)) == 3
+    with pytest.raises(he.InvalidKeyError, match="not a public key"):
+        he.PublicKey.from_bytes(private.to_bytes())
+
+
+def test_weak_moduli_are_refused(private, public):
+    prime = 2**2047 + 1919
+    small_factor = 65521 * (public.n // 65521 | 1)
+    for n in (public.n + 1, -public.n, private.p, private.p**2, prime, small_factor):
+        with pytest.raises(he.InvalidKeyError):
+            he.PublicKey(n)
+    assert gmpy2.is_prime(prime)
+    for p, q in ((private.p, private.p), (1, public.n), (-private.p, -private.q)):
+        with pytest.raises(he.InvalidKeyError):
+            he.PrivateKey(p, q)
+
+
+def test_a_key_neither_prints_its_primes_nor_pickles_its_tables(private):
+    private.encrypt(1)
+    assert repr(private) == "<Paillier private key of 2048 bits>"
+    assert len(pickle.dumps(private)) < 2000
+
+
+def test_exponents_stay_full_length_and_uniform_as_tables_grow(backend):
+    """With the base `1 + m`, a power `1 + x*m` modulo `m²` shows its exponent."""
+    root, bits = 2**127 - 1, 100
+    ring, powers = ring_for(root, squared=True, products=0), fixed_base.FixedBase(1 + root, bits)
+    for count in (1, 10, 400, 20_000):
+        exponents = [x // root for x in ring.to_ints(powers.random_powers([ring], count)[0])]
+        assert len(set(exponents)) == count
+        if count >= 400:
+            shares = [sum(x >> bit & 1 for x in exponents[:400]) / 400 for bit in range(bits)]
+            assert 0.3 < min(shares) < max(shares) < 0.7
