@@ -125,7 +125,8 @@ class Link:
                     return await self._hold_surviving(conversation)
                 return await self._hold(conversation)
             except RestartedError:
-                if not restart:
+                ended = (channel.session for channel in self._channels if channel.session.over)
+                if not restart or not all(isinstance(s.failure, RestartedError) for s in ended):
                     raise
             self.progress.notice("A partner was started again. Carrying on with it.")
             self._endpoint.forget([channel.session for channel in self._channels])
@@ -188,7 +189,8 @@ class Link:
         return self._ending
 
     def _at_exit(self) -> None:
-        self.close(getattr(sys, "last_value", None))
+        # In a script, `last_value` is the exception that is ending it.
+        self.close(None if hasattr(sys, "ps1") else getattr(sys, "last_value", None))
 
 
 def listen(
@@ -201,13 +203,14 @@ def listen(
     ca: File | None = None,
     wait: float | None = WAIT,
     progress: Progress = SILENT,
+    queue: bool = False,
 ) -> Link:
     """Listen on `[HOST:]PORT`. A bare port serves this machine only, and port 0 picks a free one.
 
     It returns at once, and the first job waits up to `wait` seconds for the partners. Without
     `code` or VFL_CODE it makes a pairing code, to be passed on from `link.code`. In place of a
     code, give PEM files: this side's `cert` and `key`, and as `ca` the partners' certificates or
-    their issuer's.
+    their issuer's. With `queue`, further parties are not refused but wait for the next listener.
     """
     if not 1 <= partners <= MAX_PARTNERS:
         raise InputError(f"The number of partners must be from 1 to {MAX_PARTNERS}.")
@@ -217,7 +220,7 @@ def listen(
     if trust is None:
         made = new_code()
         trust = trust_code(made, listening=True)
-    link = Link(Listener(where, partners, trust), progress, wait)
+    link = Link(Listener(where, partners, trust, queue), progress, wait)
     link.code = made
     return link
 

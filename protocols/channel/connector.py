@@ -116,6 +116,8 @@ class Connector(NetworkEndpoint):
         try:
             reply = await connection.read_join()
         except ConnectionError:
+            if self._trust.by_code:
+                raise
             # In TLS 1.3 the listener judges our certificate after our half of the handshake.
             raise self._doubt(
                 WrongCodeError(

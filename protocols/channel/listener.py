@@ -5,7 +5,7 @@ import errno
 import secrets
 import socket
 import ssl
-from collections import deque
+from collections import Counter
 from typing import NamedTuple
 
 from protocols.channel import connection as link
@@ -16,7 +16,7 @@ from protocols.channel.session import RestartedError, Session
 from protocols.channel.tls import Trust, reason
 from protocols.errors import InputError, ProtocolError, VflError
 
-_MAX_STRANGERS = 64  # unproven connections, beyond one a partner; the oldest makes way
+_MAX_STRANGERS = 64  # unproven connections, beyond one for each partner
 
 
 class _Seat(NamedTuple):
@@ -27,11 +27,12 @@ class _Seat(NamedTuple):
 class Listener(NetworkEndpoint):
     """Binds at once, so that a port in use is found before any work."""
 
-    def __init__(self, address: Address, partners: int, trust: Trust) -> None:
+    def __init__(self, address: Address, partners: int, trust: Trust, queue: bool) -> None:
         super().__init__(partners, True, trust)
         self._socket = _bind(address)
         self.address = Address(address.host, self._socket.getsockname()[1])
         self._seats: dict[bytes, _Seat] = {}  # by the connector's random name for itself
+        self._queue = queue
         self._warned = False
 
     def start(self) -> None:
@@ -47,16 +48,21 @@ class Listener(NetworkEndpoint):
         self._seats = {k: seat for k, seat in self._seats.items() if seat.session in self.sessions}
 
     async def _accept(self) -> None:
-        admissions: deque[asyncio.Task[None]] = deque()
+        unproven: dict[asyncio.Task[None], str] = {}  # with the host that each comes from
         while True:
             try:
                 accepted, peer = await asyncio.get_running_loop().sock_accept(self._socket)
             except OSError:  # out of descriptors, or the caller has hung up already
                 await asyncio.sleep(0.1)
                 continue
-            admissions.append(self._spawn(self._admit(accepted, peer[0])))
-            if len(admissions) > self.partners + _MAX_STRANGERS:
-                admissions.popleft().cancel()
+            unproven = {task: host for task, host in unproven.items() if not task.done()}
+            if len(unproven) >= self.partners + _MAX_STRANGERS:
+                # The busiest host's oldest makes way, so that a flood displaces only itself.
+                [(busiest, _)] = Counter(unproven.values()).most_common(1)
+                oldest = next(task for task, host in unproven.items() if host == busiest)
+                oldest.cancel()
+                del unproven[oldest]
+            unproven[self._spawn(self._admit(accepted, peer[0]))] = peer[0]
             await asyncio.sleep(0)  # accepting does not yield while callers are queued
 
     async def _admit(self, accepted: socket.socket, host: str) -> None:
@@ -120,7 +126,7 @@ class Listener(NetworkEndpoint):
     def _may_have_room(self) -> bool:
         """Whether a place may soon be free, here or at the next listener on this port."""
         doubtful = any(s.over or s.silence >= 2 * link.BEAT for s in self.sessions)
-        return self.finishing or (doubtful and not self.survives)
+        return self._queue or self.finishing or (doubtful and not self.survives)
 
     def _warn(self, text: str) -> None:
         """Only once, or a port scanner would fill the screen."""

@@ -1,12 +1,14 @@
-"""A small command with a link, to test what all commands share: it trades numbers in rounds."""
+"""A small command with a link, to test what all commands share: it trades numbers."""
 
 import asyncio
 import ctypes
 import sys
+import time
 from pathlib import Path
 
 import vfl.cli
 from protocols.channel import greet, together
+from protocols.errors import InputError
 from protocols.messages import Content, Message
 from vfl.cli import common
 
@@ -20,27 +22,31 @@ def command(
     partners: common.Partners = 1,
     scheduler: common.Scheduler = None,
     json: common.Json = False,
-    rounds: int = 1,
     stall: bool = False,
     hold_gil: int = 0,
     restart: bool = False,
 ):
     async def trade(channel):
-        await greet(channel, "count", {"--rounds": rounds})
-        await channel.send_record(NUMBER, number)
+        await greet(channel, "count", {})
         common.PROGRESS.notice("Under way")
         if stall:
-            await asyncio.to_thread(ctypes.CDLL(None).sleep, 1000)
+            await asyncio.to_thread(time.sleep, 1000)
         if hold_gil:
             await asyncio.to_thread(ctypes.PyDLL(None).sleep, hold_gil)
-        theirs = await channel.receive_record(NUMBER, int)
-        await greet(channel, "end", {})
+        await channel.send_record(NUMBER, number)
+        return await channel.receive_record(NUMBER, int)
+
+    async def conversation(channels):
+        theirs = await together(*map(trade, channels))
+        await together(*(greet(channel, "end", {}) for channel in channels))
         return theirs
 
     partner = ["count", "THEIR FILE", "--id", "it's; $(here)"]
     with common.open_link(link, partner, partners, scheduler) as opened:
+        if not file.exists():
+            raise InputError(f"There is no file {file}.")
         number = int(file.read_text())
-        theirs = opened.run(lambda channels: together(*map(trade, channels)), restart=restart)
+        theirs = opened.run(conversation, restart=restart)
     common.summarise(json, {"theirs": theirs, **common.costs(opened)}, [f"They have {theirs}"])
 
 

@@ -40,7 +40,7 @@ class Result:
         """Check for this status and one message, with these words and no traceback."""
         assert self.status == status, self.stderr
         assert "Traceback" not in self.stderr, self.stderr
-        assert self.stderr.count("Error: ") == 1, self.stderr
+        assert len(re.findall("^Error: ", self.stderr, re.MULTILINE)) == 1, self.stderr
         for word in words:
             assert word in self.stderr.partition("Error: ")[2], self.stderr
         return self

@@ -35,7 +35,9 @@ and `vfl --version` prints the release."""
 
 def main() -> None:
     """The entry point of the process."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # partners are told of both alike
+    # Even a party in a script's background stops on these, and tells its partners.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

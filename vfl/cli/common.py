@@ -111,13 +111,17 @@ class Reading(IdReading):
 
 @contextlib.contextmanager
 def open_link(
-    options: LinkOptions, partner: Sequence[str], partners: int = 1, scheduler: str | None = None
+    options: LinkOptions,
+    partner: Sequence[str],
+    partners: int = 1,
+    scheduler: str | None = None,
+    queue: bool = False,
 ) -> Iterator[Link]:
     """Open the link without waiting; `partner` is the other side's command, less `vfl` and LINK.
 
     Read input inside the block: a mistake in it is shown at once, and then told to the partner.
     """
-    link = _open(options, partner, partners)
+    link = _open(options, partner, partners, queue)
     try:
         with he.parallel.cluster(scheduler):
             yield link
@@ -133,7 +137,7 @@ def open_link(
     link.close()
 
 
-def _open(options: LinkOptions, partner: Sequence[str], partners: int) -> Link:
+def _open(options: LinkOptions, partner: Sequence[str], partners: int, queue: bool) -> Link:
     shared: dict[str, Any] = {**asdict(options), "progress": PROGRESS}
     listen, connect = shared.pop("listen"), shared.pop("connect")
     if (listen is None) == (connect is None):
@@ -142,7 +146,7 @@ def _open(options: LinkOptions, partner: Sequence[str], partners: int) -> Link:
             "One side listens, and the others connect to it."
         )
     if listen is not None:
-        link = vfl.link.listen(listen, partners=partners, **shared)
+        link = vfl.link.listen(listen, partners=partners, queue=queue, **shared)
         link.invitation = _invitation(link, partner, by_code=options.cert is None)
         return link
     if partners != 1:
