@@ -13,7 +13,8 @@ REQUEST, ANSWER and TAGS flow in chunks at the same time, so both parties comput
 
 Parties are semi-honest. Partners learn each other's number of IDs, and the client learns which IDs
 the two share. With three or more parties the hub is the client of each host: it learns every such
-overlap, and tells a host only of the IDs common to all.
+overlap, and tells a host only of the IDs common to all. When only counting, the hosts shuffle alike
+by a seed that the hub lacks (`protocols.hosts`), so it learns the size of each overlap and no more.
 """
 
 import asyncio
@@ -26,12 +27,14 @@ from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 import psi
 from protocols import diagnosis
-from protocols.agreement import MAX_PARTIES
+from protocols.agreement import MAX_PARTIES, Party
 from protocols.channel import Channel, greet, together
 from protocols.errors import InputError, ProtocolError, RefusedError
+from protocols.hosts import Seat
 from protocols.messages import Content, Message
 from protocols.progress import SILENT, Progress
 
@@ -100,6 +103,7 @@ class Stance(Struct):
     learn: bool
     hub: bool
     parties: Annotated[int, Meta(ge=2, le=MAX_PARTIES)]  # as far as this party can see
+    seat: Party = 1  # the receiver's number, from the hub
 
 
 def id_set(ids: Any, ignore_case: bool = False) -> psi.IdSet:
@@ -124,7 +128,9 @@ async def align(
     own_ids = await asyncio.to_thread(id_set, ids, settings.ignore_case)
     columns = diagnosis.id_columns(own_ids)
     own = Stance(len(own_ids), columns, settings.learn, hub, len(channels) + 1)
-    others = await together(*(_meet(channel, own, settings) for channel in channels))
+    others = await together(
+        *(_meet(end, replace(own, seat=seat), settings) for seat, end in enumerate(channels, 1))
+    )
     sizes = [other.size for other in others]
 
     def conclude(shared: int | None, rows: np.ndarray) -> Alignment:
@@ -144,7 +150,7 @@ async def align(
         if _is_client(own, others[0]):
             return await _ask(channels, own_ids, others, settings, progress, conclude)
         server = await asyncio.to_thread(psi.Server, own_ids, **_options(settings))
-        await _answer(channels[0], server, progress)
+        await _answer(channels[0], server, others[0], settings, progress)
         return conclude(*await _hear(channels[0], server, others[0], settings))
 
 
@@ -156,7 +162,7 @@ async def serve(
     other = await _meet(channel, own, prepared.settings)
     progress.start("Matching IDs")
     with _own_errors():
-        await _answer(channel, prepared.server, progress)
+        await _answer(channel, prepared.server, other, prepared.settings, progress)
     return other.size
 
 
@@ -169,8 +175,6 @@ def check_parties(parties: int, settings: Matching) -> None:
     """Refuse what a hub of this many parties cannot do."""
     if parties > MAX_PARTIES:
         raise InputError(f"At most {MAX_PARTIES} parties can match IDs. Lower --partners.")
-    if parties > 2 and settings.count_only:
-        raise _mismatch("--count-only is for two parties; count with one partner at a time")
     if parties > 2 and not settings.learn:
         raise _mismatch(
             "with three or more parties the listener works out the result, "
@@ -189,8 +193,9 @@ async def _meet(channel: Channel, own: Stance, settings: Matching) -> Stance:
     await greet(channel, "psi", agreed)
     await channel.send_record(STANCE, own)
     other = await channel.receive_record(STANCE, Stance)
-    if other.hub == own.hub or (other.parties > 2 and not other.hub):
-        raise ProtocolError("Exactly one party must be the hub of the matching.")
+    seated = 0 < other.seat < other.parties and (other.hub or other.parties == 2)
+    if other.hub == own.hub or not seated:
+        raise ProtocolError("The partner's place in the matching does not fit this party's.")
     if own.id_columns and other.id_columns and own.id_columns != other.id_columns:
         raise InputError(
             f"The ID has {own.id_columns} column(s) here and {other.id_columns} at the partner, so "
@@ -222,6 +227,8 @@ async def _ask(
     conclude: Callable[[int, np.ndarray], Alignment],
 ) -> Alignment:
     """The client's role, towards each partner."""
+    if settings.count_only:
+        await Seat(channels, 0, len(channels) + 1).agree_masks()
     clients = [psi.Client(ids, **_options(settings)) for _ in channels]
     pairs = list(zip(channels, clients, strict=True))
     for channel, client in pairs:
@@ -233,7 +240,7 @@ async def _ask(
 
     await together(*(_query(channel, client, advance) for channel, client in pairs))
     if settings.count_only:
-        shared, rows = await asyncio.to_thread(clients[0].shared_count), _no_rows()
+        shared, rows = await asyncio.to_thread(_common_count, clients), _no_rows()
     else:
         rows = await asyncio.to_thread(_common_rows, clients)
         shared = len(rows)
@@ -268,10 +275,21 @@ def _common_rows(clients: list[psi.Client]) -> np.ndarray:
     return functools.reduce(lambda rows, more: rows[np.isin(rows, more)], matches)
 
 
-async def _answer(channel: Channel, server: psi.Server, progress: Progress) -> None:
+def _common_count(clients: list[psi.Client]) -> int:
+    return int(np.all([client.matched_answers() for client in clients], axis=0).sum())
+
+
+async def _answer(
+    channel: Channel, server: psi.Server, other: Stance, settings: Matching, progress: Progress
+) -> None:
     """The server's role."""
+    shuffle_seed = None
+    if settings.count_only and other.parties > 2:
+        seat = Seat([channel], other.seat, other.parties)
+        await seat.agree_masks()
+        shuffle_seed = seat.masks(4)[1].tobytes()
     await channel.send(SETUP, server.setup())
-    session = server.accept(await channel.receive(HELLO))
+    session = server.accept(await channel.receive(HELLO), shuffle_seed)
 
     def advance() -> None:
         progress.update(session.work_done, session.work_total)

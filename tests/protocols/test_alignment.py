@@ -129,10 +129,26 @@ def test_a_party_that_does_not_ask_is_sent_nothing_to_find_the_result_in(
     assert not quiet.got(alignment.ANSWER)
 
 
-def test_counting_names_no_id():
-    for party in run(Party(names(30), count_only=True), Party(names(18, 50), count_only=True)):
-        assert (party.result.shared, party.found) == (12, [])
+@given(st.lists(st.sets(st.integers(0, 5)), min_size=2, max_size=5))
+def test_counting_names_no_id(sets):
+    for party in run(*(Party(list(ids), count_only=True) for ids in sets)):
+        assert (party.result.shared, party.found) == (len(set.intersection(*sets)), [])
         assert not party.got(alignment.SHARE)
+
+
+@pytest.mark.parametrize("hosts", [1, 2])
+def test_the_matching_answers_of_a_count_move_from_run_to_run(monkeypatch, hosts):
+    places, count = [], alignment._common_count
+
+    def watch(clients):
+        places.append(clients[0].matched_answers().tolist())
+        return count(clients)
+
+    monkeypatch.setattr(alignment, "_common_count", watch)
+    for _ in range(2):
+        run(*(Party(ids, count_only=True) for ids in [names(60), *[names(30, 99)] * hosts]))
+    assert sum(places[0]) == 30
+    assert places[0] != places[1]
 
 
 def test_hosts_hear_only_of_ids_common_to_all():
