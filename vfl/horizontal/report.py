@@ -1,0 +1,146 @@
+"""The folder that a party of federated averaging ends with: model, message log and report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from protocols.channel import LogEntry
+from protocols.fedavg import Plan
+from vfl import message_log, storage
+from vfl.horizontal.parties import Outcome
+from vfl.horizontal.rounds import History
+from vfl.report import Page
+from vfl.whole_model import WholeModel
+
+_HIDING = {
+    "masks": ("Masks", "Each store adds random masks, which cancel only in the sum of all."),
+    "paillier": ("Encryption", "Each store encrypts under a key that the coordinator lacks."),
+    "plain": ("No masks", "Secure aggregation is off: the coordinator sees each update."),
+}
+_SEEN_BY_COORDINATOR = {
+    "masks": "Each sum, and so the model; never one store's part of a sum.",
+    "paillier": "Only ciphertexts: neither the sums nor the model.",
+    "plain": "Each store's own statistics and updates.",
+}
+
+
+def write_results(folder: Path, outcome: Outcome, logs: Sequence[Sequence[LogEntry]]) -> None:
+    if outcome.model:
+        outcome.model.save(folder)
+    else:
+        # Left by a run that this one overwrites, it would pass for this run's.
+        (folder / storage.MODEL_FILE).unlink(missing_ok=True)
+    message_log.write_log(folder / message_log.FILE, logs)
+    _page(outcome, logs[0]).write(folder / "report.html")
+
+
+def _page(outcome: Outcome, log: Sequence[LogEntry]) -> Page:
+    plan = outcome.plan
+    who = f"Store {outcome.store}" if outcome.store else "Coordinator"
+    page = Page("Federated averaging", f"{who}, run {plan.run_id}")
+    page.facts(
+        {
+            "Stores": plan.stores,
+            "Rounds": plan.rounds,
+            "Fewest stores in a sum": plan.threshold,
+            "Epsilon": "none" if plan.epsilon is None else f"{plan.epsilon:g}",
+        }
+    )
+    for notice in outcome.notices:
+        page.note(notice)
+    page.heading("One round")
+    page.steps(_flow(plan))
+    page.heading("Training")
+    _plot_history(page, outcome.history)
+    if outcome.model:
+        _show_model(page, outcome.model)
+    page.heading("Who learns what")
+    _show_privacy(page, outcome)
+    page.heading("Messages")
+    page.messages(who, "Coordinator" if outcome.store else "Store 1", log)
+    return page
+
+
+def _flow(plan: Plan) -> dict[str, str]:
+    training = f"Each store runs {plan.epochs} epochs on its own rows."
+    clipping = noise = "Off; --epsilon turns it on."
+    average = "by sample count"
+    if plan.epsilon is not None:
+        clipping = "Each store's update is cut to a largest length."
+        noise = "Each store adds its part of the Gaussian noise."
+        average = "with equal weights"
+        if plan.level == "record":
+            training = "Each store works out the gradient of each of its own rows."
+            clipping = "Each row's gradient is cut to a largest length."
+            average = "over all rows"
+    title, hiding = _HIDING[plan.aggregate]
+    return {
+        "Local training": training,
+        "Clipping": clipping,
+        "Noise": noise,
+        title: hiding,
+        "Sum": f"The coordinator adds up, and every store takes the average {average}.",
+    }
+
+
+def _plot_history(page: Page, history: History) -> None:
+    curves = {
+        "Training loss": history.losses,
+        "Length of the averaged update": history.steps,
+        "Clip norm": history.clips if len(set(history.clips)) > 1 else [],
+    }
+    if len(set(history.attendance)) > 1:
+        curves["Stores in the sum"] = list(map(float, history.attendance))
+    else:
+        page.paragraph(f"Every round had {history.attendance[0]} stores in its sum.")
+    for title, values in curves.items():
+        if values:
+            with page.plot(title, x="Round") as axes:
+                axes.plot(range(1, len(values) + 1), values)
+
+
+def _show_model(page: Page, model: WholeModel) -> None:
+    page.heading("The model")
+    page.paragraph("Columns of numbers are standardised, so their coefficients can be compared.")
+    weights = np.transpose(model.coefficients)
+    order = np.argsort(-np.abs(weights).max(axis=1))
+    names, several = model.preparation.names, model.task == "multiclass"
+    page.table(
+        ["Column", *(model.classes if several else ["Coefficient"])],
+        [[names[at], *weights[at]] for at in order],
+        bar=None if several else 1,
+        folded=f"All {len(names)} columns" if len(names) > 30 else "",
+    )
+    if model.preparation.notices:
+        page.bullets(model.preparation.notices, "Columns left out")
+
+
+def _show_privacy(page: Page, outcome: Outcome) -> None:
+    plan = outcome.plan
+    exact = "Exact sums" if plan.epsilon is None else "Noisy sums"
+    page.bullets(
+        [
+            "The settings, the names and kinds of the columns, and who took part in each round.",
+            _SEEN_BY_COORDINATOR[plan.aggregate],
+        ],
+        "The coordinator",
+    )
+    page.bullets(
+        [
+            f"{exact} over the stores: rows, the centre and spread of each column, updates.",
+            "The classes and the common categories, but not which store holds them.",
+        ],
+        "Every store",
+    )
+    if accountant := outcome.accountant:
+        page.table(
+            [f"This store's {len(accountant.sigmas)} releases, at delta {plan.delta:g}", "Epsilon"],
+            [
+                ["Tight accounting", accountant.epsilon()],
+                ["Plain summed composition", accountant.summed_epsilon()],
+            ],
+            bar=1,
+        )
+    elif plan.epsilon is None:
+        page.paragraph("Without --epsilon, nothing bounds what the sums show of a row.")
