@@ -11,7 +11,7 @@ import numpy as np
 
 from he import parallel
 from he.arithmetic import Elements, Ring, ring_for, words
-from he.arithmetic.multiexp import Exponents, multiexp_vartime
+from he.arithmetic.multiexp import Bases, Exponents, multiexp_vartime
 from he.errors import EncodingError, InvalidCiphertextError, InvalidKeyError
 
 if TYPE_CHECKING:
@@ -98,7 +98,8 @@ class Ciphertexts:
         if len(exponents) == 0:
             return self[:0]
         share = max(4096, -(-len(exponents.values) // parallel.workers()))
-        batches = [(self._elements, rows) for rows in exponents.cut(share)]
+        bases = Bases(self._elements, len(exponents.values))
+        batches = [(bases, rows) for rows in exponents.cut(share)]
         return self._joined(parallel.run(_combine, self.public, batches), fresh=False)
 
     def masked(self, masks: Iterable[int]) -> "Ciphertexts":
@@ -153,10 +154,10 @@ def _times(public: "PublicKey", batch: tuple[Elements, int]) -> Elements:
     return powers if factor > 0 else ring.invert(powers)
 
 
-def _combine(public: "PublicKey", batch: tuple[Elements, Exponents]) -> Elements:
+def _combine(public: "PublicKey", batch: tuple[Bases, Exponents]) -> Elements:
     bases, exponents = batch
     ring = _ring(public, 3 * len(exponents.values) + 32 * len(exponents))
-    return multiexp_vartime(ring, ring.adopt(bases), exponents)
+    return multiexp_vartime(ring, bases, exponents)
 
 
 def _rerandomise(public: "PublicKey", elements: Elements) -> Elements:

@@ -9,12 +9,12 @@ import numpy as np
 
 from he.arithmetic.ring import Elements, Ring, limb_count
 
-_WINDOWS = (2, 4, 6, 8, 10, 11, 12)
+_WIDEST = 12
 _TABLE_BYTES = 128 << 20
-# Building an entry costs about as much as using three.
-_ENTRY_COST = 3
+# Building an entry costs about as much as using five.
+_ENTRY_COST = 5
 # A caller that has asked for some powers is expected to ask for this many times more.
-_OUTLOOK = 4
+_OUTLOOK = 2
 
 
 class FixedBase:
@@ -49,11 +49,13 @@ class FixedBase:
 
     def _tables_for(self, rings: Sequence[Ring], count: int) -> tuple[int, list[Elements]]:
         entry_bytes = 16 * limb_count(rings[0].root)
-        fitting = [w for w in _WINDOWS if (entry_bytes * self._places(w)) << w <= _TABLE_BYTES]
+        sizes = {w: (entry_bytes * self._places(w)) << w for w in range(1, _WIDEST + 1)}
+        widest = max(w for w, size in sizes.items() if size <= _TABLE_BYTES)
         with self._lock:
             self._seen += count
             expected = _OUTLOOK * self._seen
-            window = min(fitting, key=lambda w: self._places(w) * ((_ENTRY_COST << w) + expected))
+            windows = range(widest, 0, -2)  # smaller steps would not repay a new table
+            window = min(windows, key=lambda w: self._places(w) * ((_ENTRY_COST << w) + expected))
             wanted = window, [type(ring) for ring in rings]
             if self._built_for != wanted:
                 self._built_for, self._tables = None, []  # free the old tables first
@@ -70,8 +72,7 @@ class FixedBase:
 
         # A few places at a time: enough to fill the lanes, and little memory beside the table.
         group = max(1, 4096 >> window)
-        sample = ring.split(ring.one)
-        table = np.empty((places << window, *sample.shape[1:]), sample.dtype)
+        table = ring.empty(places << window, split=True)
         for first in range(0, places, group):
             here = np.arange(first, min(first + group, places))
             entries = ring.ones(len(here))  # ordered by digit, then place

@@ -15,7 +15,7 @@ from he.arithmetic.ring import LIMB_BITS, Elements, Indices, Ring, limb_count
 from he.arithmetic.words import Words
 from he.simd import LANES
 
-_LONGEST_RUN = 1024
+_LONGEST_RUN = 512
 _POWER_WINDOW = 5
 _SQUARE = -1
 
@@ -31,10 +31,9 @@ class IfmaRing(Ring):
 
     def _constant_limbs(self) -> list[int]:
         size, root = self._size, self.root
-        offset = [limb + kernels.MASK for limb in _limbs((1 - self._radix) % root, size)]
         return [
             *_limbs(root, size),
-            *offset,
+            *_limbs(self._radix // 2 // root * root, size),
             *_limbs(self.modulus, 2 * size),
             *self._digits(1),
             pow(-root, -1, 1 << LIMB_BITS),
@@ -43,7 +42,7 @@ class IfmaRing(Ring):
     def _digits(self, value: int) -> list[int]:
         """The limbs of both digits of one element."""
         high, low = divmod(gmpy2.mpz(value) * self._radix % self.modulus, self.root)
-        return _limbs(low, self._size) + _limbs(high, self._size)
+        return _limbs(low, self._size) + _limbs(-high * self._radix % self.root, self._size)
 
     @functools.lru_cache(maxsize=64)  # noqa: B019 - rings are few, and cached themselves
     def _weights(self, weight: int, pieces: int) -> Words:
@@ -51,12 +50,12 @@ class IfmaRing(Ring):
         scaled = (self._digits(weight * self._radix ** (index + 1)) for index in range(pieces))
         return _broadcast([limb for digits in scaled for limb in digits[: self._length]])
 
-    def _empty(self, count: int) -> Elements:
+    def empty(self, count: int, *, split: bool = False) -> Elements:
         return _aligned(count, _padded(self._length))
 
     def linear(self, terms: Sequence[tuple[Words, int]], constant: int = 0) -> Elements:
         count = len(terms[0][0])
-        out, start = self._empty(count), self._empty(1)
+        out, start = self.empty(count), self.empty(1)
         start[0, : self._length] = self._digits(constant)[: self._length]
         for numbers, weight in terms:
             bits = 64 * (numbers.shape[1] - 1) + int(numbers[:, -1].max(initial=1)).bit_length()
@@ -90,7 +89,7 @@ class IfmaRing(Ring):
     def multiply(self, x: Elements, y: Elements) -> Elements:
         if len(y) not in (1, len(x)):
             raise ValueError("The two batches differ in length.")
-        out = self._empty(len(x))
+        out = self.empty(len(x))
         kernels.multiply(self._ring, _rows(out), self._input(x), self._input(y), len(x))
         return out
 
@@ -103,7 +102,7 @@ class IfmaRing(Ring):
         program = steps.ravel()[window:]
         if not secret:
             program = program[program != 0]
-        out, table = self._empty(len(x)), _aligned((self._length << window) + LANES, LANES)
+        out, table = self.empty(len(x)), _aligned((self._length << window) + LANES, LANES)
         kernels.power(
             self._ring, _rows(out), self._input(x), len(x), program, _address(table), 1 << window
         )
@@ -113,7 +112,7 @@ class IfmaRing(Ring):
         self, table: Elements, indices: Indices, lengths: Indices, *, split: bool = False
     ) -> Elements:
         if len(lengths) == 0:
-            return self._empty(0)
+            return self.empty(0)
         if indices.min() < 0 or indices.max() >= len(table) or lengths.sum() != len(indices):
             raise IndexError("The runs do not fit the table.")
         # Eight runs move in step, so one that is much longer than the rest would waste lanes.
@@ -131,7 +130,7 @@ class IfmaRing(Ring):
     ) -> Elements:
         order = np.argsort(-lengths.astype(np.int16), kind="stable")
         runs = np.stack([(np.cumsum(lengths) - lengths)[order], lengths[order], order], axis=1)
-        out, one = self._empty(len(runs)), self._split_one if split else self.one
+        out, one = self.empty(len(runs)), self._split_one if split else self.one
         indices = np.require(indices, np.int64, ("C", "W"))
         kernels.products(
             self._ring, _rows(out), self._input(table), _address(one), indices, runs, split
@@ -146,7 +145,7 @@ class IfmaRing(Ring):
         return x[:, : _padded(self._size)]
 
     def split(self, x: Elements) -> Elements:
-        size, out = self._size, self._empty(len(x))
+        size, out = self._size, self.empty(len(x))
         out[:, :size] = x[:, size : 2 * size]
         k = self.base.multiply(self.reduce(out), self.base.invert(self.reduce(x)))
         out[:, :size], out[:, size : 2 * size] = x[:, :size], k[:, :size]

@@ -1,17 +1,19 @@
 """Montgomery arithmetic on eight numbers at a time, modulo `m` or `m²`.
 
-With `R = 2^(52*size) > 2^16 * m`, the residue `x` is stored as the digits of `x*R = x0 + x1*m`,
-each in `size` carried limbs. Digits are not fully reduced: they stay below `32*m`, and a product's
-below `2*m + 2`. Modulo `m` there is only `x0`.
+With `R = 2^(52*size) > 2^16 * m`, a residue `x` is stored as two digits of `size` carried limbs:
 
-If Montgomery reduction gives `x0*y0 + q*m = z0*R`, then modulo `m²`
+    x*R  =  x0 - m * x1/R    (mod m²)
 
-    x*y / R  =  z0 + m * (x0*y1 + x1*y0 - q) / R
+Digits are not fully reduced: `x0 < 32*m` and `x1 < 3*R/4`. Modulo `m` there is only `x0`.
+If Montgomery reduction gives `x0*y0 + q*m = z0*R`, the product of `x` and `y` has the digits
 
-so a product takes three multiplications and two reductions at half the length of `m²`.
+    z0    and    z1 = q + (x0*y1 + x1*y0) / R  (mod m)
 
-`ring` is the tuple (address of the constants, size, digits). `rows` is the tuple (address, bytes
-from one row to the next); see `he.arithmetic.ifma`. Nothing here checks bounds.
+That is three multiplications and two reductions at half the length of `m²`: five passes, where
+the plain method takes the time of eight. With `y1 = 0` it is four, and with `x1 = 0` too, two.
+
+A `ring` is the tuple (address of the constants, size, digits), and rows of elements are given as
+(address, bytes from one row to the next). Nothing here checks bounds or branches on a limb.
 """
 
 from typing import Any
@@ -20,6 +22,7 @@ from numba.extending import register_jitable
 
 from he.arithmetic.limbs import (
     add_product,
+    addresses_after,
     at,
     gather,
     limbs_at,
@@ -35,77 +38,104 @@ from he.simd import LANES, jit, shift_signed, splat
 
 MASK = (1 << LIMB_BITS) - 1
 
-# Where each constant starts, in digits: see `IfmaRing._constants`.
-ROOT, OFFSET, MODULUS, ONE, INVERSE = 0, 1, 2, 4, 6
+# The constants, by their start in digits: m, the largest multiple of m below R/2, the modulus, the
+# element 1, and -1/m modulo 2^52.
+ROOT, HALF, MODULUS, ONE, INVERSE = 0, 1, 2, 4, 6
+
+# A list of addresses has room for two rows a lane, then the count of those not yet prefetched.
+_WAITING = 2 * LANES
 
 
 @register_jitable
-def _carry(out: Any, sums: Any, count: int) -> None:
+def _carry(out: Any, sums: Any, count: int) -> Any:
+    """Carry limbs, which may be negative. Returns the carry out of the last."""
     carry = splat(0)
     for j in range(count):
         carry += sums[j]
         out[j] = carry & splat(MASK)
-        carry >>= LIMB_BITS
+        carry = shift_signed(carry, LIMB_BITS)
+    return carry
 
 
 @register_jitable
-def _reduce(out: Any, total: Any, ring: Any, rows: Any, first: int) -> None:
-    """`out = total / R mod m`. Meanwhile, fetch four of the rows that are needed next."""
+def _add_high(out: Any, a: Any, b: Any, ring: Any) -> None:
+    """`out = a + b` for high digits, less about `R/2` if it would reach that."""
+    size = ring[1]
+    half = at(limbs_at(ring[0]), HALF * size)
+    large = shift_signed(splat(MASK >> 1) - a[size - 1] - b[size - 1], 63)
+    carry = splat(0)
+    for j in range(size):
+        carry += a[j] + b[j] - (half[j] & large)
+        out[j] = carry & splat(MASK)
+        carry = shift_signed(carry, LIMB_BITS)
+
+
+@register_jitable
+def _fetch_some(rows: Any, ring: Any) -> None:
+    """Start fetching a few of the waiting rows. More at once would stall the arithmetic."""
+    for _ in range(min(3, rows[_WAITING])):
+        rows[_WAITING] -= 1
+        for line in range(0, 8 * ring[1] * ring[2], 64):
+            prefetch(rows[rows[_WAITING]] + line)
+
+
+@register_jitable
+def _reduce(total: Any, ring: Any, rows: Any) -> Any:
+    """`total / R mod m`, uncarried, in the upper half of `total`. The lower half is then `q`."""
     constants, size = limbs_at(ring[0]), ring[1]
-    for line in range(0, 8 * size * ring[2] + 64, 64):
-        prefetch(rows[first] + line)
-        prefetch(rows[first + 1] + line)
+    _fetch_some(rows, ring)
     montgomery(total, constants, constants[INVERSE * size], size)
-    for line in range(0, 8 * size * ring[2] + 64, 64):
-        prefetch(rows[first + 2] + line)
-        prefetch(rows[first + 3] + line)
-    _carry(out, at(total, size), size)
+    return at(total, size)
 
 
 @register_jitable
-def _multiply(out: Any, x: Any, y: Any, y_digits: int, ring: Any, upcoming: Any) -> None:
-    """`out = x * y / R`, or the square of `x` if `y_digits` is 0. `out` is neither `x` nor `y`."""
+def _clear(limbs: Any, count: int) -> None:
+    for j in range(count):
+        limbs[j] = splat(0)
+
+
+@register_jitable
+def _multiply(out: Any, x: Any, y: Any, high_digits: int, ring: Any, rows: Any) -> None:
+    """`out = x * y`, where only so many of `x1` and `y1` are read, and the rest taken as zero.
+
+    -1 high digits stands for a square, with `y` the same as `x`. `out` is neither of them.
+    """
     size, total = ring[1], new_limbs()
-    for j in range(2 * size):
-        total[j] = splat(0)
-    if y_digits:
-        add_product(total, x, y, size)
-    else:
+    _fetch_some(rows, ring)
+    _clear(total, 2 * size)
+    if high_digits < 0:
         set_square(total, x, size)
-    _reduce(out, total, ring, upcoming, 0)
+    else:
+        add_product(total, x, y, size)
+    _carry(out, _reduce(total, ring, rows), size)
     if ring[2] == 1:
         return
 
-    # The offset is a multiple of m whose every limb is large enough to take one of q away.
-    offset, high = at(limbs_at(ring[0]), OFFSET * size), at(x, size)
-    for j in range(size):
-        total[j] = offset[j] - total[j]
-        total[size + j] = splat(0)
-    if y_digits == 0:
-        below = splat(0)
+    # Sum the high digit one place up, over the spent upper half, and so keep q where it is.
+    high = at(total, size)
+    _clear(high, 2 * size)
+    if high_digits < 0:
+        y = at(out, size)
         for j in range(size):
-            out[size + j] = high[j] << 1 | below
-            below = high[j] >> LIMB_BITS - 1
-        high = at(out, size)
-    for _ in range(max(y_digits, 1)):
-        add_product(total, high, y, size)
-        high, y = x, at(y, size)
-    _reduce(at(out, size), total, ring, upcoming, 4)
+            y[j] = x[j] << 1
+        _carry(y, y, size)
+    left, right = at(x, size), y
+    for _ in range(abs(high_digits)):
+        _fetch_some(rows, ring)
+        add_product(high, left, right, size)
+        left, right = x, at(y, size)
+    if high_digits:
+        high = _reduce(high, ring, rows)
+    _add_high(at(out, size), high, total, ring)
 
 
 @register_jitable
-def _read(limbs: Any, rows: Any, first: int, count: int, words: int, addresses: Any) -> None:
-    """Gather eight consecutive rows. Lanes past the last row repeat it."""
+def _point(rows: Any, array: Any, first: int, count: int) -> Any:
+    """The addresses of eight consecutive rows. Lanes past the last row repeat it."""
     for lane in range(LANES):
-        addresses[lane] = rows[0] + rows[1] * min(first + lane, count - 1)
-    gather(limbs, addresses, words)
-
-
-@register_jitable
-def _write(limbs: Any, rows: Any, first: int, count: int, words: int, addresses: Any) -> None:
-    for lane in range(LANES):
-        addresses[lane] = rows[0] + rows[1] * min(first + lane, count - 1)
-    scatter(limbs, addresses, words)
+        rows[lane] = array[0] + array[1] * min(first + lane, count - 1)
+    rows[_WAITING] = 0
+    return rows
 
 
 @jit
@@ -113,10 +143,10 @@ def multiply(ring: Any, out: Any, xs: Any, ys: Any, count: int) -> None:
     length, rows = ring[1] * ring[2], new_addresses()
     x, y, z = new_limbs(), new_limbs(), new_limbs()
     for first in range(0, count, LANES):
-        _read(x, xs, first, count, length, rows)
-        _read(y, ys, first, count, length, rows)
-        _multiply(z, x, y, ring[2], ring, rows)
-        _write(z, out, first, count, length, rows)
+        gather(x, _point(rows, xs, first, count), length)
+        gather(y, _point(rows, ys, first, count), length)
+        _multiply(z, x, y, 2, ring, rows)
+        scatter(z, _point(rows, out, first, count), length)
 
 
 @jit
@@ -124,36 +154,35 @@ def power(ring: Any, out: Any, xs: Any, count: int, steps: Any, table: int, entr
     """Start from `x^steps[0]`; then square for a negative step, and else multiply by `x^step`."""
     length, rows = ring[1] * ring[2], new_addresses()
     x, z, powers = new_limbs(), new_limbs(), limbs_at(table)
-    one = at(limbs_at(ring[0]), ONE * ring[1])
+    one, base = at(limbs_at(ring[0]), ONE * ring[1]), at(powers, length)
     for j in range(length):
         powers[j] = one[j]
     for first in range(0, count, LANES):
-        base = at(powers, length)
-        _read(base, xs, first, count, length, rows)
+        gather(base, _point(rows, xs, first, count), length)
         for entry in range(2, entries):
             below = at(powers, (entry - 1) * length)
-            _multiply(at(below, length), below, base, ring[2], ring, rows)
+            _multiply(at(below, length), below, base, 2, ring, rows)
         for j in range(length):
             x[j] = powers[steps[0] * length + j]
         for index in range(1, len(steps)):
             if steps[index] < 0:
-                _multiply(z, x, x, 0, ring, rows)
+                _multiply(z, x, x, -1, ring, rows)
             else:
-                _multiply(z, x, at(powers, steps[index] * length), ring[2], ring, rows)
+                _multiply(z, x, at(powers, steps[index] * length), 2, ring, rows)
             x, z = z, x
-        _write(x, out, first, count, length, rows)
+        scatter(x, _point(rows, out, first, count), length)
 
 
 @register_jitable
-def _locate(
-    rows: Any, table: Any, one: int, indices: Any, runs: Any, first: int, step: int
-) -> None:
-    """The addresses of the `step`-th factors of eight runs, with `one` for a run that has ended."""
-    for lane in range(LANES):
-        run = min(first + lane, len(runs) - 1)
-        rows[lane] = one
-        if step < runs[run, 1]:
-            rows[lane] = table[0] + table[1] * indices[runs[run, 0] + step]
+def _locate(rows: Any, source: Any, first: int, step: int, count: int) -> None:
+    """The addresses of `count` factors from the `step`-th on, for each of eight runs."""
+    table, one, indices, runs = source
+    for slot in range(count * LANES):
+        run, factor = min(first + slot % LANES, len(runs) - 1), step + slot // LANES
+        rows[slot] = one
+        if factor < runs[run, 1]:
+            rows[slot] = table[0] + table[1] * indices[runs[run, 0] + factor]
+    rows[_WAITING] = count * LANES
 
 
 @jit
@@ -162,33 +191,47 @@ def products(
 ) -> None:
     """Each of `runs` is a start in `indices`, a length and a row of `out`; the longest is first.
 
-    A `split` entry is (y0, k*R mod m). Its runs are at most 1024 long, so that the `k` can add up.
+    A `split` entry holds `y0` and `k*R` for the element `y0 * (1 - k*m/R)`. Such entries are taken
+    in pairs, for seven passes in all. Their runs are at most 512 long, so that the `k` can add up.
     """
     size, length, rows = ring[1], ring[1] * ring[2], new_addresses()
-    x, y, z, k = new_limbs(), new_limbs(), new_limbs(), new_limbs()
+    x, y, z, pair, k = new_limbs(), new_limbs(), new_limbs(), new_limbs(), new_limbs()
+    source, stride = (table, one, indices, runs), 1 + split
+    _locate(rows, source, 0, 0, stride)
     for first in range(0, len(runs), LANES):
-        _locate(rows, table, one, indices, runs, first, 0)
-        gather(x, rows, length)
-        for j in range(size * split):
-            k[j] = x[size + j]
-            x[size + j] = splat(0)
-        _locate(rows, table, one, indices, runs, first, 1)
-        for step in range(1, runs[first, 1]):
+        longest = runs[first, 1]
+        _clear(k, size)
+        for step in range(0, longest, stride):
+            paired = split and step + 1 < longest
             gather(y, rows, length)
-            _locate(rows, table, one, indices, runs, first, step + 1)
+            if paired:
+                gather(z, addresses_after(rows, LANES), length)
+                for j in range(size):
+                    k[j] += z[size + j]
             for j in range(size * split):
                 k[j] += y[size + j]
-            _multiply(z, x, y, ring[2] - split, ring, rows)
-            x, z = z, x
-        if split:  # x * (1 + k*m) = x0 + m * (x1 + x0*k)
+                y[size + j] = splat(0)
+            if step + stride < longest:
+                _locate(rows, source, first, step + stride, stride)
+            else:
+                _locate(rows, source, first + LANES, 0, stride)
+
+            if paired:
+                _multiply(pair, y, z, 0, ring, rows)
+                y, pair = pair, y
+            if step:
+                _multiply(z, x, y, 2 if paired or not split else 1, ring, rows)
+                x, z = z, x
+            else:
+                x, y = y, x
+        if split:
             _carry(k, k, size)
-            _multiply(z, x, k, 1, (ring[0], size, 1), rows)
-            for j in range(size):
-                z[j] += x[size + j]
-            _carry(at(x, size), z, size)
+            _multiply(z, x, k, 0, (ring[0], size, 1), rows)
+            _add_high(at(x, size), at(x, size), z, ring)
+        targets = new_addresses()
         for lane in range(LANES):
-            rows[lane] = out[0] + out[1] * runs[min(first + lane, len(runs) - 1), 2]
-        scatter(x, rows, length)
+            targets[lane] = out[0] + out[1] * runs[min(first + lane, len(runs) - 1), 2]
+        scatter(x, targets, length)
 
 
 @jit
@@ -199,8 +242,8 @@ def accumulate(
     size, length, rows = ring[1], ring[1] * ring[2], new_addresses()
     words, total, piece, z = new_limbs(), new_limbs(), new_limbs(), new_limbs()
     for first in range(0, count, LANES):
-        _read(total, start, first, count, length, rows)
-        _read(words, numbers, first, count, width, rows)
+        gather(total, _point(rows, start, first, count), length)
+        gather(words, _point(rows, numbers, first, count), width)
         words[width] = splat(0)
         for index in range(pieces):
             for j in range(size):
@@ -208,38 +251,52 @@ def accumulate(
                 low, high = words[min(bit >> 6, width)], words[min((bit >> 6) + 1, width)]
                 piece[j] = low >> (bit & 63) | high << 1 << 63 - (bit & 63)
             _multiply(z, at(limbs_at(weights), index * length), piece, 1, ring, rows)
-            for j in range(length):
+            for j in range(size):
                 total[j] += z[j]
+            if ring[2] == 2:
+                _add_high(at(total, size), at(total, size), at(z, size), ring)
         _carry(total, total, size)
-        _carry(at(total, size), at(total, size), length - size)
-        _write(total, out, first, count, length, rows)
+        scatter(total, _point(rows, out, first, count), length)
+
+
+@register_jitable
+def _divide(out: Any, x: Any, ring: Any, rows: Any, total: Any) -> None:
+    """`out = x / R mod m`, at most `m`, for one digit. Leaves `q` in `total`."""
+    size = ring[1]
+    for j in range(size):
+        total[j], total[size + j] = x[j], splat(0)
+    _carry(out, _reduce(total, ring, rows), size)
 
 
 @jit
 def export(ring: Any, out: Any, xs: Any, count: int, width: int) -> None:
     """The least residues, as `width` 64-bit words each."""
     constants, size, length = limbs_at(ring[0]), ring[1], ring[1] * ring[2]
-    x, z, total, unit, rows = new_limbs(), new_limbs(), new_limbs(), new_limbs(), new_addresses()
-    for j in range(size):
-        unit[j] = splat(j == 0)
+    x, low, total, other, rows = new_limbs(), new_limbs(), new_limbs(), new_limbs(), new_addresses()
+    high = at(x, size)
     for first in range(0, count, LANES):
-        _read(x, xs, first, count, length, rows)
-        _multiply(z, x, unit, 1, ring, rows)
-        for j in range(size):
-            total[j], total[size + j] = z[j], splat(0)
-        add_product(total, at(z, size), constants, length - size)
-        _carry(total, total, length)
+        gather(x, _point(rows, xs, first, count), length)
+        _divide(low, x, ring, rows, total)
+        _clear(at(low, size), size)
+        if ring[2] == 1:
+            _carry(total, constants, size)
+        else:
+            _divide(high, high, ring, rows, other)
+            _add_high(high, high, total, ring)
+            _divide(high, high, ring, rows, other)
+            _clear(total, length)
+            add_product(total, high, constants, size)
 
-        # The number is below twice the modulus. Subtract that unless the difference is negative.
-        borrow = splat(0)
+        # The residue is `low - total`, plus the modulus if that is negative.
         for j in range(length):
-            borrow += total[j] - constants[MODULUS * size + j]
-            z[j] = borrow & splat(MASK)
-            borrow = shift_signed(borrow, LIMB_BITS)
+            total[j] = low[j] - total[j]
+        negative = _carry(total, total, length)
         for j in range(length):
-            x[j] = splat(0)
+            total[j] += constants[MODULUS * size + j] & negative
+        _carry(total, total, length)
+        _clear(x, length)
         for j in range(length):
-            limb, bit = z[j] ^ (z[j] ^ total[j]) & borrow, LIMB_BITS * j
-            x[bit >> 6] |= limb << (bit & 63)
-            x[(bit >> 6) + 1] |= limb >> 1 >> 63 - (bit & 63)
-        _write(x, out, first, count, width, rows)
+            bit = LIMB_BITS * j
+            x[bit >> 6] |= total[j] << (bit & 63)
+            x[(bit >> 6) + 1] |= total[j] >> 1 >> 63 - (bit & 63)
+        scatter(x, _point(rows, out, first, count), width)

@@ -186,6 +186,11 @@ def at(builder: ir.IRBuilder, limbs: Any, index: Any) -> Any:
     return builder.gep(limbs, [index])
 
 
+@_instruction(Addresses, Addresses, types.intp)
+def addresses_after(builder: ir.IRBuilder, addresses: Any, count: Any) -> Any:
+    return builder.gep(addresses, [count])
+
+
 @_instruction(Limbs, types.intp)
 def limbs_at(builder: ir.IRBuilder, address: Any) -> Any:
     """The limbs at an address that is a multiple of 64."""
@@ -194,11 +199,11 @@ def limbs_at(builder: ir.IRBuilder, address: Any) -> Any:
 
 @intrinsic
 def new_limbs(typing: Any) -> Any:
-    """Room on the stack for any number modulo the square of a 4096-bit root."""
-    return Limbs(), lambda _, builder, *__: cgutils.alloca_once(builder, VECTOR, size=168)
+    """Room on the stack for three digits of a 4096-bit root."""
+    return Limbs(), lambda _, builder, *__: cgutils.alloca_once(builder, VECTOR, size=240)
 
 
 @intrinsic
 def new_addresses(typing: Any) -> Any:
-    """Room on the stack for one address a lane."""
-    return Addresses(), lambda _, builder, *__: cgutils.alloca_once(builder, WORD, size=LANES)
+    """Room on the stack for a list of addresses."""
+    return Addresses(), lambda _, builder, *__: cgutils.alloca_once(builder, WORD, size=3 * LANES)

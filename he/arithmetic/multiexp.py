@@ -7,8 +7,11 @@ With many terms a row, a term costs about one product a digit. Empty buckets cos
 The time and the memory accesses depend on the exponents.
 """
 
+import functools
 import itertools
+import threading
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +20,9 @@ from he.arithmetic.ring import Elements, Indices, Ring
 # Terms handled at once, so that their buckets stay in the processor's cache.
 _GROUP_TERMS = 1 << 16
 _PLACES = 64
+# Splitting a base costs about two products, and finishing a bucket of split bases half a product.
+_SPLIT_USES = 12
+_SPLIT_RUN = 3
 
 
 @dataclass(frozen=True)
@@ -42,13 +48,37 @@ class Exponents:
         return Exponents(offsets, self.columns[terms], self.values[terms])
 
 
-def multiexp_vartime(ring: Ring, bases: Elements, exponents: Exponents) -> Elements:
+class Bases:
+    """Units modulo a square, for so many terms. If splitting them pays, threads share the work."""
+
+    def __init__(self, elements: Elements, terms: int) -> None:
+        self._elements = elements
+        self._terms = terms
+        self._split: dict[type, Elements] = {}
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Bases, (self._elements, self._terms)
+
+    def products(self, ring: Ring, indices: Indices, lengths: Indices) -> Elements:
+        with self._lock:
+            self._elements = table = ring.adopt(self._elements)
+            reused = max(self._terms, len(indices)) >= _SPLIT_USES * len(table)
+            split = reused and len(indices) >= _SPLIT_RUN * len(lengths)
+            if split and type(ring) not in self._split:
+                self._split[type(ring)] = ring.split(table)
+        return ring.products(
+            self._split[type(ring)] if split else table, indices, lengths, split=split
+        )
+
+
+def multiexp_vartime(ring: Ring, bases: Bases, exponents: Exponents) -> Elements:
     """For each row, the product of `bases[column] ^ value`. The bases must be units."""
     groups = [_signed_rows(ring, bases, group) for group in exponents.cut(_GROUP_TERMS)]
     return np.concatenate([ring.ones(0), *groups])
 
 
-def _signed_rows(ring: Ring, bases: Elements, exponents: Exponents) -> Elements:
+def _signed_rows(ring: Ring, bases: Bases, exponents: Exponents) -> Elements:
     """Take the negative exponents of a row as a row of their own, and invert its result."""
     count = len(exponents)
     present = np.flatnonzero(exponents.values)
@@ -68,23 +98,30 @@ def _signed_rows(ring: Ring, bases: Elements, exponents: Exponents) -> Elements:
 
 
 def _rows(
-    ring: Ring, bases: Elements, rows: Indices, columns: Indices, values: np.ndarray
+    ring: Ring, bases: Bases, rows: Indices, columns: Indices, values: np.ndarray
 ) -> Elements:
     """The products for positive exponents. Every row up to the last has a term."""
     counts = np.bincount(rows)
     window = _first_window(values, counts)
     # A term adds `bases[column] ^ (value << place)` to a row. Its cell is `row * 64 + place`.
     cells = rows * _PLACES
+    multiply = functools.partial(bases.products, ring)
     while True:
-        keys, columns = _digits(cells, columns, values, window)
-        order = np.argsort(keys)
-        keys = keys[order]
+        keys, columns = _sorted(*_digits(cells, columns, values, window))
         starts = np.flatnonzero(np.diff(keys, prepend=-1))
-        bases = ring.products(bases, columns[order], np.diff(starts, append=len(keys)))
+        buckets = multiply(columns, np.diff(starts, append=len(keys)))
         cells, values = np.divmod(keys[starts], 1 << window)
         if window == 1:
-            return _horner(ring, bases, cells, len(counts))
-        columns, window = np.arange(len(bases)), (window + 1) // 2
+            return _horner(ring, buckets, cells, len(counts))
+        multiply = functools.partial(ring.products, buckets)
+        columns, window = np.arange(len(buckets)), (window + 1) // 2
+
+
+def _sorted(keys: Indices, columns: Indices) -> tuple[Indices, Indices]:
+    """Both, in the order of the keys. Packed pairs sort several times quicker than by argsort."""
+    bits = int(columns.max()).bit_length()
+    pairs = np.sort(keys << bits | columns)
+    return pairs >> bits, pairs & ((1 << bits) - 1)
 
 
 def _digits(
@@ -131,7 +168,9 @@ def _first_window(values: np.ndarray, counts: Indices) -> int:
         )
         return terms @ (whole + (top > 0)) + 1.2 * filled
 
-    return min(range(1, min(len(terms), int(np.log2(row_terms)) + 3)), key=cost)
+    # A bucket's row, place and digit must fit 63 bits beside the index of a base, of at most 32.
+    room = 25 - len(counts).bit_length()
+    return min(range(1, min(len(terms) - 1, int(np.log2(row_terms)) + 2, room) + 1), key=cost)
 
 
 def _filled(terms: np.ndarray, buckets: np.ndarray | float) -> np.ndarray:

@@ -22,6 +22,9 @@ class PortableRing(Ring):
         self._root = mpz(root)
         self._modulus = mpz(self.modulus)
 
+    def empty(self, count: int, *, split: bool = False) -> Elements:
+        return np.empty((count, 2) if split else count, object)
+
     def linear(self, terms: Sequence[tuple[Words, int]], constant: int = 0) -> Elements:
         total = sum(_array(map(mpz, words.to_ints(rows))) * mpz(weight) for rows, weight in terms)
         return (total + mpz(constant)) % self._modulus
@@ -39,7 +42,7 @@ class PortableRing(Ring):
             for digit in (x[:, :size], x[:, size : 2 * size])
         )
         unscale = gmpy2.invert(1 << LIMB_BITS * size, self._modulus)
-        return (low + high * self._root) * unscale % self._modulus
+        return (low - high * self._root * unscale) * unscale % self._modulus
 
     def multiply(self, x: Elements, y: Elements) -> Elements:
         pairs = zip(x, itertools.cycle(y))
@@ -69,12 +72,12 @@ class PortableRing(Ring):
         return total
 
     def _split_product(self, factors: list[Any]) -> Any:
-        (low, k_sum), high, root = factors.pop(), 0, self._root
-        for y, k in factors:
-            carry, low = divmod(low * y, root)
-            high = (high * y + carry) % root
-            k_sum += k
-        return low + (high + low * k_sum) % root * root
+        total, k_sum = factors.pop() if len(factors) % 2 else (1, 0)
+        root, modulus, pairs = self._root, self._modulus, iter(factors)
+        for (y, j), (z, k) in zip(pairs, pairs, strict=True):
+            total = total * (y * z) % modulus
+            k_sum += j + k
+        return (total + total % root * k_sum % root * root) % modulus
 
     def reduce(self, x: Elements) -> Elements:
         return x % self._root

@@ -33,6 +33,10 @@ class Ring(abc.ABC):
         self.width = words.width_of(self.modulus)
 
     @abc.abstractmethod
+    def empty(self, count: int, *, split: bool = False) -> Elements:
+        """Room for so many elements, or for what `split` makes of them."""
+
+    @abc.abstractmethod
     def linear(self, terms: Sequence[tuple[Words, int]], constant: int = 0) -> Elements:
         """Row by row, `constant` plus the sum of `numbers * weight` over a few terms."""
 
@@ -69,7 +73,7 @@ class Ring(abc.ABC):
     def split(self, x: Elements) -> Elements:
         """Units modulo `root²` as pairs `(y, k)` that stand for `y * (1 + k * root)`.
 
-        `y` has one digit and the `k` of a product just add, which saves a fifth of its cost.
+        `y` has one digit and the `k` of a product just add, which saves about a third of its cost.
         """
 
     @classmethod

@@ -28,5 +28,7 @@ def test_products_of_powers(backend, rows, columns, density, scale):
     bases = ring.from_ints(pow(g, log, ring.modulus) for log in range(64))[logs]
 
     parts = (part.astype(np.int64) for part in (matrix.indptr, matrix.indices, matrix.data))
-    result = multiexp.multiexp_vartime(ring, bases, multiexp.Exponents(*parts))
+    result = multiexp.multiexp_vartime(
+        ring, multiexp.Bases(bases, matrix.nnz), multiexp.Exponents(*parts)
+    )
     assert ring.to_ints(result) == [pow(g, int(e), ring.modulus) for e in dense @ logs]
