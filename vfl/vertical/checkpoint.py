@@ -59,9 +59,12 @@ class Checkpoint:
     def resume(self, lineup: Lineup) -> State | None:
         """The state to go on from, if there is one. Either way the user is told."""
         if lineup.resume is not None:
-            self.stored.states = [s for s in self.stored.states if s.passes == lineup.resume]
+            # A later pass will be done again with other noise, so it must not be offered again.
+            state = next(s for s in self.stored.states if s.passes == lineup.resume)
+            self.stored.states = []
+            self.save(state)
             self._progress.notice(f"Resuming the interrupted run after pass {lineup.resume}.")
-            return self.stored.states[0]
+            return state
         if self.stored.run_id:
             ours = self.stored.fingerprint != self._fingerprint
             cause = "the data or settings have changed" if ours else "a partner cannot resume it"

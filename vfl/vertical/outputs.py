@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from vfl import message_log
 from vfl.scorecard import points_table
 from vfl.tables import write_csv
@@ -16,9 +18,15 @@ def write_outputs(folder: Path, half: Half, record: Record | None) -> None:
 
         write_report(folder / "report.html", half, record)
         message_log.write_log(folder / message_log.FILE, record.log)
+    points, holdout = folder / "points.csv", folder / "holdout.csv"
     if half.points:
         table = points_table(half)
-        write_csv(folder / "points.csv", table.header, table.columns)
+        write_csv(points, table.header, table.columns)
     else:
-        (folder / "points.csv").unlink(missing_ok=True)
+        points.unlink(missing_ok=True)
+    if record and record.holdout:
+        # So that other models can be measured on the same rows.
+        write_csv(holdout, ["row"], [np.sort(record.holdout.rows) + 1])
+    else:
+        holdout.unlink(missing_ok=True)
     half.save(folder)
