@@ -4,6 +4,7 @@
     coordinator -> store   PLAN      the settings that suit all, and the store's number
     store -> coordinator   CONSENT   it has checked the plan, and its ledger has room
     ...                              the sums of `protocols.aggregation.sums`
+    coordinator -> store   WANTED    asks one store for
     store -> coordinator   MODEL     the result, which follows from the sums; not under Paillier
 
 A store that is lost is a dropout at any time. One that refuses the plan stops the run for all,
@@ -29,6 +30,7 @@ OFFER = Message("offer", Content.SETTING, "Options, and the names and kinds of t
 PLAN = Message("plan", Content.SETTING, "The settings that suit all stores")
 START = Message("starting weights", Content.SETTING, "The model to start from")
 CONSENT = Message("consent", Content.SETTING, "The store accepts the plan")
+WANTED = Message("model wanted", Content.SETTING, "Whether this store is to send the model")
 MODEL = Message("whole model", Content.RESULT, "The finished model")
 
 MAX_STORES = 1000
@@ -91,6 +93,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         """The size of a model of the user's own."""
         return sum(math.prod(shape) for _, shape in self.arrays)
 
+    @property
+    def dtype(self) -> str:
+        """The type in which such a model travels whole."""
+        return "float32" if all(name == "float32" for name, _ in self.arrays) else "float64"
+
 
 class Offer(msgspec.Struct):
     settings: Settings
@@ -144,7 +151,8 @@ async def join(channel: Channel, offer: Offer) -> tuple[Plan, int, np.ndarray]:
     theirs = Settings(**{name: getattr(plan, name) for name in Settings.__struct_fields__})
     if _merge([offer.settings, theirs]) != _merge([theirs]) or not _fits(plan, offer):
         raise ProtocolError("The coordinator's plan does not honour this store's offer.")
-    return plan, me, await channel.receive_array(START, np.float64, plan.parameters)
+    start = await channel.receive_array(START, plan.dtype, plan.parameters)
+    return plan, me, start.astype(np.float64)
 
 
 async def consent(channel: Channel) -> None:
@@ -154,9 +162,15 @@ async def consent(channel: Channel) -> None:
 
 
 async def hand_over(channel: Channel, plan: Plan, model: Any) -> None:
-    """Give the coordinator the model: a record, or the user's own weights as one array."""
-    if plan.aggregate != "paillier":
-        await (channel.send_array if plan.arrays else channel.send_record)(MODEL, model)
+    """If asked, send the model: a record, or the user's own weights as one array."""
+    if not await channel.receive_record(WANTED, bool):
+        return
+    if plan.aggregate == "paillier":
+        raise ProtocolError("The coordinator asked for the model, which Paillier keeps from it.")
+    if plan.arrays:
+        await channel.send_array(MODEL, model.astype(plan.dtype))
+    else:
+        await channel.send_record(MODEL, model)
 
 
 async def agree(
@@ -170,7 +184,7 @@ async def agree(
 
     async def propose(store: int, channel: Channel) -> None:
         await channel.send_record(PLAN, (plan, store))
-        await channel.send_array(START, start)
+        await channel.send_array(START, start.astype(plan.dtype))
         await channel.receive(CONSENT)
 
     stores = len(roster.channels)
@@ -186,15 +200,21 @@ async def conduct(roster: Roster, plan: Plan, model_type: Any) -> tuple[Any, lis
     """The coordinator's side of training: the model, if it may see it, and each round's stores."""
 
     async def take(_: int, channel: Channel) -> Any:
+        await channel.send_record(WANTED, wanted)
+        if not wanted:
+            return None
         if plan.arrays:
-            return await channel.receive_array(MODEL, np.float64, plan.parameters)
+            return await channel.receive_array(MODEL, plan.dtype, plan.parameters)
         return await channel.receive_record(MODEL, model_type)
 
     roster.progress.start("Training", plan.rounds)
     attendance = await serve(roster, plan.aggregate, plan.per_round)
-    if plan.aggregate == "paillier":
-        return None, attendance
-    model, *_ = (await roster.each(roster.channels, take, least=1)).values()
+    model, wanted = None, plan.aggregate != "paillier"
+    for store in list(roster.channels):
+        if (answer := (await roster.each([store], take, least=0)).get(store)) is not None:
+            model, wanted = answer, False
+    if wanted:
+        raise LinkError("Every store was lost before it sent the model. Run again.")
     return model, attendance
 
 

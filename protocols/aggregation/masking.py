@@ -10,7 +10,7 @@ learns only the sum of the other stores' vectors.
 
     store -> coordinator -> stores   KEYS        two public keys, and a hash of the own seed
     store -> coordinator -> stores   SHARES      for each other store, two sealed shares
-    store -> coordinator             MASKED      8 bytes a word
+    store -> coordinator             MASKED      4 or 8 bytes a word
     coordinator -> stores            SURVIVORS   whose vectors arrived
     store -> coordinator             REVEALED    one share a store
 """
@@ -37,7 +37,7 @@ MASKED = Message("masked vector", Content.MASKED, "A store's vector under its ma
 SURVIVORS = Message("survivors", Content.SETTING, "Whose vectors arrived")
 REVEALED = Message("revealed shares", Content.KEY, "Shares that unmask the sum, and only the sum")
 
-_BLOCK = 1 << 15  # words masked at a time, so that they stay in the cache
+_BLOCK = 1 << 14  # words masked at a time, so that they stay in the cache
 
 Share = Annotated[bytes, msgspec.Meta(min_length=SEED_BYTES, max_length=SEED_BYTES)]
 
@@ -82,7 +82,9 @@ async def contribute(channel: Channel, me: int, threshold: int, vector: np.ndarr
     await channel.send_record(REVEALED, revealed)
 
 
-async def collect(roster: Roster, stores: list[int], size: int) -> tuple[np.ndarray, list[int]]:
+async def collect(
+    roster: Roster, stores: list[int], size: int, dtype: str
+) -> tuple[np.ndarray, list[int]]:
     """The coordinator's side: the sum, and the stores whose vectors are in it."""
     keys = await roster.collect(stores, KEYS, Keys)
 
@@ -91,11 +93,11 @@ async def collect(roster: Roster, stores: list[int], size: int) -> tuple[np.ndar
         return _one_each(await channel.receive_record(SHARES, dict[int, bytes]), keys)
 
     sealed = await roster.each(keys, take_shares)
-    total = np.zeros(size, np.int64)
+    total = np.zeros(size, dtype)
 
     async def take_vector(store: int, channel: Channel) -> None:
         await channel.send_record(SHARES, {sender: sealed[sender][store] for sender in sealed})
-        np.add(total, await channel.receive_array(MASKED, np.int64, size), out=total)
+        np.add(total, await channel.receive_array(MASKED, dtype, size), out=total)
 
     survivors = list(await roster.each(sealed, take_vector))
 
@@ -136,9 +138,9 @@ def _apply(vector: np.ndarray, masks: list[tuple[bytes, bool]]) -> np.ndarray:
         (Cipher(algorithms.AES(derive(b"mask", seed)[:16]), modes.CTR(bytes(16))).encryptor(), add)
         for seed, add in masks
     ]
-    zeros = memoryview(bytes(8 * min(_BLOCK, len(vector))))
+    zeros = memoryview(bytes(vector.itemsize * min(_BLOCK, len(vector))))
     buffer = bytearray(len(zeros) + 16)
-    mask = np.frombuffer(buffer, "<i8")
+    mask = np.frombuffer(buffer, vector.dtype.newbyteorder("<"))
     for start in range(0, len(vector), _BLOCK):
         block = vector[start : start + _BLOCK]
         for stream, add in streams:

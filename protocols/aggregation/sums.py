@@ -39,6 +39,7 @@ Method = Literal["masks", "paillier", "plain"]
 class Request(msgspec.Struct, frozen=True):
     step: Literal["round", "sum", "end"]
     size: Annotated[int, msgspec.Meta(ge=0, le=MAX_WORDS)] = 0
+    dtype: Literal["int64", "int32"] = "int64"
 
 
 class Member:
@@ -59,17 +60,20 @@ class Member:
         self.chosen = await self.channel.receive_record(CHOSEN, bool)
 
     async def add(self, vector: np.ndarray) -> tuple[np.ndarray, list[int]]:
-        """The sum of the chosen stores' int64 vectors, and the stores that are in it."""
-        channel, size = self.channel, len(vector)
-        await channel.send_record(REQUEST, Request("sum", size))
+        """The sum of the chosen stores' vectors, and the stores that are in it."""
+        channel, size, dtype = self.channel, len(vector), vector.dtype
+        await channel.send_record(
+            REQUEST, Request("sum", size, "int32" if dtype == np.int32 else "int64")
+        )
         if self.chosen:
             await self._contribute(vector)
         counted = await channel.receive_record(COUNTED, set[int])
         if len(counted) < self.threshold:
             raise ProtocolError("The coordinator added up fewer stores than the threshold.")
         if self._key:
-            return await encrypted.receive_total(channel, self._key, size), sorted(counted)
-        return await channel.receive_array(TOTAL, np.int64, size), sorted(counted)
+            total = await encrypted.receive_total(channel, self._key, size)
+            return total.astype(dtype), sorted(counted)
+        return await channel.receive_array(TOTAL, dtype, size), sorted(counted)
 
     async def end(self) -> None:
         await self.channel.send_record(REQUEST, Request("end"))
@@ -113,7 +117,7 @@ async def serve(roster: Roster, method: Method, per_round: int) -> list[int]:
             total, counted = await encrypted.collect(roster, public, chosen, request.size)
         else:
             collect = masking.collect if method == "masks" else _collect_bare
-            total, counted = await collect(roster, chosen, request.size)
+            total, counted = await collect(roster, chosen, request.size, request.dtype)
         await roster.each(roster.channels, publish)
         if attendance:
             attendance[-1] = len(counted)
@@ -121,7 +125,7 @@ async def serve(roster: Roster, method: Method, per_round: int) -> list[int]:
 
 
 async def _collect_bare(
-    roster: Roster, stores: list[int], size: int
+    roster: Roster, stores: list[int], size: int, dtype: str
 ) -> tuple[np.ndarray, list[int]]:
-    parts = await roster.each(stores, lambda _, link: link.receive_array(BARE, np.int64, size))
-    return sum(parts.values(), np.zeros(size, np.int64)), list(parts)
+    parts = await roster.each(stores, lambda _, link: link.receive_array(BARE, dtype, size))
+    return sum(parts.values(), np.zeros(size, dtype)), list(parts)

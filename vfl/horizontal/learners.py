@@ -100,9 +100,8 @@ class Linear(RowLearner):
 class Own(Learner):
     """Any model that is a list of arrays, with the user's function to train it."""
 
-    def __init__(self, train: Train, shapes: Shapes, samples: int, total: float) -> None:
-        self._train, self._shapes = train, shapes
-        self.samples, self.total = samples, total
+    def __init__(self, train: Train, shapes: Shapes, samples: int) -> None:
+        self._train, self._shapes, self.samples = train, shapes, samples
 
     def train(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
         result = self._train(unflatten(weights, self._shapes))

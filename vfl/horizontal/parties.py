@@ -121,8 +121,7 @@ class FedAvg:
                 raise InputError(f"A store needs at least one sample, not {samples}.")
             store = _Store(link, Offer(self.settings, None))
             pool, shapes = store.begin(None if counted else data), store.plan.arrays
-            total = store.plan.stores if pool.private else float(pool.add(samples))
-            rounds = Rounds(pool, Own(train, shapes, samples, total), link.progress)
+            rounds = Rounds(pool, Own(train, shapes, samples), link.progress)
             weights = rounds.run(store.start)
             outcome = store.finish(weights, rounds.history)
             outcome.weights = unflatten(weights, shapes)

@@ -20,7 +20,11 @@ from protocols.privacy import Accountant, gaussian_sigma, integer_noise
 from vfl.preparation.fitting import MIN_ROWS
 
 _WIDE = FixedPoint(words=8, fraction_bits=192)  # for sums of squares in any unit
+_FINE = FixedPoint(words=2, fraction_bits=48)  # for updates times their sample counts
 _GRID = FixedPoint(words=1, fraction_bits=24)  # for noisy values, in units of their bound
+_LONG = 2**16
+_SPAN = 2**30  # half the range of int32, so that rounding cannot wrap it
+_PEAKS = 2.0**-60, 2.0**1000  # the upper end only keeps the bound finite, for `add` to refuse
 _NAMING_DELTA = 0.1  # the part of delta that covers naming a rare value
 
 
@@ -49,7 +53,7 @@ class Pool:
             self.chosen = member.chosen
 
     def add_words(self, words: np.ndarray) -> np.ndarray:
-        """The sum modulo 2^64 of vectors that are already safe to release."""
+        """The wrapping sum of integer vectors that are already safe to release."""
         if member := self._member:
             total, self.counted = self._run(member.add(words))
             return total
@@ -61,6 +65,24 @@ class Pool:
             raise VflError("An exact sum was asked for under differential privacy.")
         total = self.add_words(form.encode(np.ravel(values), self.plan.stores))
         return form.decode(total).reshape(np.shape(values))
+
+    def average(self, values: np.ndarray, samples: int) -> np.ndarray:
+        """The average by sample count, for a run without differential privacy."""
+        if len(values) <= _LONG:
+            total = self.add(np.append(values, 1.0) * samples, _FINE)
+            return total[:-1] / max(total[-1], 1)
+        # A long vector is worth a small sum first: a bound that lets 32 bits a value do.
+        peak = 2.0 ** math.frexp(np.clip(max(values.max(), -values.min()), *_PEAKS))[1]
+        bound, count = self.add([peak * samples, samples])
+        words = np.zeros(len(values) + 1, np.int32)
+        if self.chosen:
+            scaled = values * (samples / bound * _SPAN)
+            words[:-1], words[-1] = np.rint(scaled, out=scaled), round(samples / count * _SPAN)
+        total = self.add_words(words)
+        if total[-1] < _SPAN >> 10:
+            # Nearly all samples dropped out in between, and the bound is too coarse for the rest.
+            return np.zeros(len(values))
+        return total[:-1] * (bound / count / total[-1])
 
     def add_noisy(self, values: Any, bound: float, share: float) -> tuple[np.ndarray, float]:
         """The noisy sum, and the spread of its noise.

@@ -8,13 +8,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from protocols.aggregation.fixed_point import FixedPoint
 from protocols.errors import ConvergenceError
 from protocols.progress import Progress
 from vfl.horizontal.pool import Pool
 
-_FINE = FixedPoint(words=2, fraction_bits=48)
-_COMPACT = FixedPoint(words=1, fraction_bits=24)
 _QUANTILE_SHARE = 0.1  # of each round's privacy budget
 
 Support = slice | np.ndarray
@@ -24,14 +21,13 @@ class Learner(abc.ABC):
     """A store's model, as one flat vector of weights."""
 
     samples: int  # at this store
-    total: float  # at all stores; noisy under differential privacy
     clip = 1.0  # unless the plan gives one
     momentum = 0.0
     convex = False  # whether an average of good weights is good too
 
     @abc.abstractmethod
     def train(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
-        """The weights after local training, and the mean loss before it (0 if unknown)."""
+        """New weights after local training, and the mean loss before it (0 if unknown)."""
 
     def compare(self, own: np.ndarray, average: np.ndarray, stores: list[int]) -> None:
         """Hear how this store's update compares with the average over `stores`."""
@@ -40,6 +36,8 @@ class Learner(abc.ABC):
 
 class RowLearner(Learner):
     """A model that shows each row's gradient, as record-level privacy needs."""
+
+    total: float  # the rows of all stores; noisy under differential privacy
 
     @abc.abstractmethod
     def clipped_step(self, weights: np.ndarray, clip: float) -> tuple[np.ndarray, np.ndarray]:
@@ -77,7 +75,7 @@ class Rounds:
         # Noise and the choice of stores average out over the last rounds.
         jitters = pool.private or plan.per_round < plan.stores
         tail = math.ceil(plan.rounds / 4) if learner.convex and jitters else 1
-        ahead, result = weights, np.zeros(len(weights))
+        previous, ahead, result = weights, weights.copy(), np.zeros(len(weights))
         self.progress.start("Training", plan.rounds)
         for number, support in enumerate(self._supports(len(weights))):
             pool.next_round()
@@ -87,13 +85,12 @@ class Rounds:
                 step = self._step_by_records(learner, ahead, support, shares[number])
             else:
                 step = self._average_clipped(ahead, support, shares[number])
-            previous, weights = weights, ahead.copy()
-            weights[support] += step
-            ahead = weights
-            if momentum:  # Nesterov's, brought in gradually
-                ahead = weights + min(momentum, number / (number + 3)) * (weights - previous)
+            ahead[support] += step
             if number >= plan.rounds - tail:
-                result += weights / tail
+                result += ahead / tail
+            if momentum:  # Nesterov's, brought in gradually
+                push = min(momentum, number / (number + 3)) * (ahead - previous)
+                previous, ahead = ahead, ahead + push
             self.history.steps.append(float(np.linalg.norm(step)))
             self.history.attendance.append(len(pool.counted))
             self.progress.update(number + 1, detail=f"{len(pool.counted)} stores")
@@ -114,9 +111,10 @@ class Rounds:
         """Train, and keep what is not sent for later rounds (error feedback)."""
         if not self.pool.chosen:
             return np.zeros_like(weights[support]), 0.0
+        sparse = not isinstance(support, slice)
         # Training goes on from the unsent part, or it would pile up the same step many times.
-        trained, loss = self.learner.train(weights + self._unsent)
-        update = trained - weights
+        update, loss = self.learner.train(weights + self._unsent if sparse else weights)
+        update -= weights
         if not np.isfinite(update).all():
             self._unsent[:] = 0
             if self.pool.private:
@@ -128,7 +126,7 @@ class Rounds:
                 "Check its data, or lower the learning rate.",
                 told="its local training gave NaN or infinity",
             )
-        if not isinstance(support, slice):
+        if sparse:
             self._unsent, update = update, update[support]
             self._unsent[support] = 0
         return update, loss
@@ -136,17 +134,13 @@ class Rounds:
     def _average(self, weights: np.ndarray, support: Support) -> np.ndarray:
         """The updates averaged by sample count."""
         update, loss = self._local_update(weights, support)
-        # One word a weight halves the cost of a large model, if its counts leave it the range.
-        compact = len(update) > 2**16 and self.learner.total < 2**20
-        values = np.append(update, [loss, 1.0])
-        values *= self.learner.samples
-        total = self.pool.add(values, _COMPACT if compact else _FINE)
-        total /= max(total[-1], 1)
-        if self.learner.convex:
-            self.history.losses.append(float(total[-2]))
+        if not self.learner.convex:
+            return self.pool.average(update, self.learner.samples)
+        average = self.pool.average(np.append(update, loss), self.learner.samples)
+        self.history.losses.append(float(average[-1]))
         if self.complete:
-            self.learner.compare(update, total[:-2], self.pool.counted)
-        return total[:-2]
+            self.learner.compare(update, average[:-1], self.pool.counted)
+        return average[:-1]
 
     def _average_clipped(self, weights: np.ndarray, support: Support, share: float) -> np.ndarray:
         """Store-level privacy. Stores count equally, since a weight would widen the bound."""
