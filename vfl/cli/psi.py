@@ -134,8 +134,6 @@ def _match(options: Options, link: common.LinkOptions, reading: common.IdReading
 
 
 def _read(options: Options, reading: common.IdReading) -> tuple["Table", "psi.IdSet"]:
-    import numpy as np
-
     from protocols.alignment import id_set
     from vfl.storage import claim_file
     from vfl.tables.cells import counted
@@ -148,7 +146,7 @@ def _read(options: Options, reading: common.IdReading) -> tuple["Table", "psi.Id
     ids = id_set(table.ids(columns), options.ignore_case)
     for notice in table.notices:
         PROGRESS.notice(notice)
-    if blank := np.count_nonzero(ids.ranks < 0):
+    if blank := int((ids.ranks < 0).sum()):
         PROGRESS.notice(f"Left out {counted(blank, 'row')} with a blank ID, which never matches.")
     if repeats := len(table) - blank - len(ids):
         PROGRESS.notice(

@@ -1,0 +1,89 @@
+"""`vfl advise`: which kind of joint learning suits two parties' tables."""
+
+import shlex
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from vfl.cli import common, matching
+from vfl.cli.common import PROGRESS
+from vfl.cli.run_log import keep_log
+
+if TYPE_CHECKING:
+    from vfl.advice import Advice
+
+
+def command(
+    file: Annotated[Path, Argument(metavar="FILE", help="Your table: CSV, TSV, xlsx or Parquet.")],
+    ids: matching.Ids,
+    link: common.LinkOptions,
+    reading: common.IdReading,
+    ignore_case: matching.IgnoreCase = False,
+    max_partner_ids: matching.MaxPartnerIds = None,
+    scheduler: common.Scheduler = None,
+    json: common.Json = False,
+) -> None:
+    """Count the IDs and column names that you share with a partner, and say what to run next.
+
+    Neither side learns which they are.
+    """
+    case = ["--ignore-case"] * ignore_case
+    partner = ["advise", "THEIR_FILE", *matching.id_flags(ids), *case]
+    with common.open_link(link, partner, scheduler=scheduler) as opened:
+        table = reading.read(file, ids)
+        from vfl.advice import advise
+
+        advice = advise(
+            table, ids, opened, ignore_case=ignore_case, max_partner_ids=max_partner_ids
+        )
+    for notice in table.notices:
+        PROGRESS.notice(notice)
+    if advice.hint and advice.kind == "transfer":
+        PROGRESS.notice(f"If you expected to share customers: {advice.hint}")
+
+    own = [str(file), *matching.id_flags(ids), *_flags(**vars(reading))]
+    steps = _next_steps(advice, own, case, link, opened.address)
+    summary = {
+        "advice": advice.kind,
+        "shared": advice.ids.shared,
+        "ids": advice.ids,
+        "columns": advice.columns,
+        "reasons": advice.reasons,
+        "commands": list(steps.values()),
+        "log": keep_log("advise", opened),
+    }
+    verdict = f"Your data calls for {advice.kind} learning. {' '.join(advice.reasons)}"
+    lines = [*advice.picture(), "", *textwrap.wrap(verdict, 80)]
+    for when, step in steps.items():
+        lines += ["", f"{when}:", f"    {step}"]
+    common.summarise(json, summary | common.costs(opened), lines)
+
+
+def _next_steps(
+    advice: "Advice", own: list[str], case: list[str], link: common.LinkOptions, address: str
+) -> dict[str, str]:
+    """This party's next commands, by when each applies. A pairing code is never repeated."""
+    certificates = _flags(cert=link.cert, key=link.key, ca=link.ca)
+    dialled = link.connect or address.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:")
+    connect = ["--connect", dialled, *(certificates or ["--code", "CODE"])]
+    side = ["--listen", address, *certificates] if link.listen else connect
+    labelled, out = [*own, "--label", "LABEL"], ["--out", "model"]
+    steps = {}
+    if advice.kind == "vertical":
+        steps["If you hold the label, run"] = ["train", *labelled, *case, *side, *out]
+        steps["If your partner holds it, run"] = ["train", *own, *case, *side, *out]
+    elif advice.kind == "horizontal":
+        if link.listen:
+            steps["Start a coordinator"] = ["fedavg", *side, "--clients", "2", "--out", "rounds"]
+        steps["Join the coordinator as a store"] = ["fedavg", *labelled, *connect, *out]
+    elif (advice.ids.own, bool(link.listen)) > (advice.ids.partner, not link.listen):
+        steps["Send your model"] = ["transfer", *labelled, "--send", *side]
+    else:
+        steps["Adapt your partner's model"] = ["transfer", *labelled, *side, *out]
+    return {when: shlex.join(["vfl", *words]) for when, words in steps.items()}
+
+
+def _flags(**values: object) -> list[str]:
+    return [word for name, value in values.items() if value for word in (f"--{name}", str(value))]

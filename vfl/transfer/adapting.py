@@ -1,0 +1,146 @@
+"""Fitting the target's model with and without the source, and keeping the better."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from protocols.errors import InputError
+from protocols.progress import SILENT, Progress
+from vfl.labels import Labels, read_labels
+from vfl.preparation import Preparation, prepare
+from vfl.tables import Table, as_table
+from vfl.tables.cells import counted
+from vfl.transfer.columns import restate
+from vfl.transfer.fitting import FOLDS, Curve, Problem
+from vfl.whole_model import Task, WholeModel
+
+MIN_ROWS = 2 * FOLDS
+# With few rows and a weak signal, a useless source often wins cross-validation by luck. So its
+# scores must also follow the labels, by this many standard errors.
+MIN_AGREEMENT = 1.0
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """The target's model, and how it was chosen."""
+
+    model: WholeModel  # with the source if that helped, and otherwise `local_model`
+    local_model: WholeModel
+    used_source: bool
+    with_source: Curve
+    alone: Curve
+    pairs: dict[str, str]  # the target's name of each corresponding column, then the source's
+    start: dict[str, list[float]]  # the source's coefficients, by prepared column, if it was used
+    rows: int
+    notices: list[str]
+
+    @property
+    def penalty(self) -> float:
+        """The lambda of `model`."""
+        return (self.with_source if self.used_source else self.alone).penalty
+
+    @property
+    def measure(self) -> str:
+        """What the curves' losses are."""
+        return "mean squared error" if self.model.task == "linear" else "log loss"
+
+    @property
+    def verdict(self) -> str:
+        figures = (
+            f"cross-validated {self.measure} {self.with_source.loss:.4g} with it, "
+            f"{self.alone.loss:.4g} without"
+        )
+        if self.used_source:
+            return f"The source helps ({figures}), so the model builds on it."
+        if self.with_source.loss < self.alone.loss:
+            figures += ", but its scores follow your labels no better than chance"
+        return f"The source would hurt or do nothing ({figures}), so the local model is used."
+
+
+def adapt(
+    X: Any,
+    y: Any,
+    source: WholeModel,
+    *,
+    mapping: Mapping[str, str] | None = None,
+    positive: Any = None,
+    progress: Progress = SILENT,
+) -> Adaptation:
+    """Fit `X` and `y` under the penalty `lambda * |theta - theta_source|^2`, or alone if better.
+
+    `X` is a data frame, a table or an array, without IDs; `y` is the labels, or the name of their
+    column in `X`. The task is the source's. Columns correspond by name, or by `mapping` from yours
+    to the source's, and must be in the same units. The others start from zero.
+    """
+    table, labels, label = target_rows(X, y, source.task, positive)
+    own = prepare(table, guards=False)
+    start = restate(source, table, own, labels.classes, mapping or {})
+    helped = Problem(start.preparation.transform(table), labels.values, source.task)
+    local = Problem(own.transform(table), labels.values, source.task)
+
+    progress.start("Choosing lambda by cross-validation", 2)
+    with_source = helped.cross_validate(start.coefficients)
+    progress.update(1)
+    alone = local.cross_validate(local.no_source)
+    used = with_source.loss < alone.loss and helped.agreement(start.coefficients) > MIN_AGREEMENT
+
+    def whole(
+        preparation: Preparation, coefficients: np.ndarray, intercepts: np.ndarray
+    ) -> WholeModel:
+        return WholeModel(
+            task=source.task,
+            label=label,
+            classes=labels.classes,
+            preparation=preparation,
+            coefficients=coefficients.tolist(),
+            intercepts=intercepts.tolist(),
+            run_id=secrets.token_hex(16),
+        )
+
+    model = local_model = whole(own, *local.fit(local.no_source, alone.penalty))
+    started = {}
+    if used:
+        model = whole(start.preparation, *helped.fit(start.coefficients, with_source.penalty))
+        started = dict(zip(start.preparation.names, start.coefficients.T.tolist(), strict=True))
+    notices = [*table.notices, *labels.notices, *model.preparation.notices, *start.notices]
+    return Adaptation(
+        model, local_model, used, with_source, alone, start.pairs, started, len(table), notices
+    )
+
+
+def target_rows(X: Any, y: Any, task: Task, positive: Any) -> tuple[Table, Labels, str]:
+    """`labelled_rows` under the source's task, with enough of them to cross-validate."""
+    try:
+        table, labels, label = labelled_rows(X, y, task, positive)
+    except InputError as error:
+        if "--task" not in str(error):
+            raise
+        raise InputError(
+            f"{error} Here the task is the source's, so that takes another source.",
+            told="its label does not fit the source's task",
+        ) from None
+    if len(table) < MIN_ROWS:
+        raise InputError(
+            f"{table.source.name} has {counted(len(table), 'row')} with a label, and {MIN_ROWS} "
+            "are needed. With fewer, use the source as it is, by `vfl predict`."
+        )
+    return table, labels, label
+
+
+def labelled_rows(X: Any, y: Any, task: Task, positive: Any) -> tuple[Table, Labels, str]:
+    """The columns and labels of the rows that have a label, and the label's name."""
+    table = as_table(X)
+    if isinstance(y, str):
+        label = table.find(y)
+        labels = read_labels(table, task, positive, column=label)
+        table = table.drop(label)
+    else:
+        label, labels = str(getattr(y, "name", None) or "label"), read_labels(y, task, positive)
+    if len(labels.known) != len(table):
+        raise InputError(f"X has {len(table):,} rows and y has {len(labels.known):,}.")
+    rows = np.flatnonzero(labels.known)
+    known = Labels(labels.known[rows], labels.values[rows], labels.classes, labels.notices)
+    return table.take(rows), known, label

@@ -1,0 +1,127 @@
+"""Linear models pulled towards a source's coefficients, and the choice of how hard to pull.
+
+The objective is the summed log loss or squared error, plus `lambda * |theta - theta_source|^2`.
+The intercept is free, since base rates differ between shops. With a source of zeros this is the
+ordinary local model.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, special
+
+from vfl.whole_model import Task
+
+LAMBDAS = np.logspace(3.5, -1.5, 11)  # strongest first: each fit starts from the one before it
+FOLDS = 5
+_REPEATS, _FEW_ROWS = 4, 1000  # one split of a small table is too noisy to choose by
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The cross-validated loss a row at each of `LAMBDAS`."""
+
+    losses: np.ndarray
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses.min())
+
+    @property
+    def penalty(self) -> float:
+        return float(LAMBDAS[self.losses.argmin()])
+
+
+class Problem:
+    """Prepared rows and their labels, which are class positions or, for "linear", amounts."""
+
+    def __init__(self, features: np.ndarray, labels: np.ndarray, task: Task) -> None:
+        self.labels, self.task = labels, task
+        self.mean = features.mean(axis=0)
+        # Centring keeps the problem well conditioned when the source's scaling does not fit.
+        self.design = np.column_stack([features - self.mean, np.ones(len(features))])
+        # Both terms of the linear objective are quadratic, so the label's unit leaves lambda alone.
+        self.level = float(labels.mean()) if task == "linear" else 0.0
+        self.unit = float(labels.std()) if task == "linear" else 1.0
+        if task == "multiclass":
+            self.targets = np.eye(labels.max() + 1)[labels]
+        else:
+            self.targets = ((labels - self.level) / self.unit)[:, None]
+
+    @property
+    def no_source(self) -> np.ndarray:
+        return np.zeros((self.targets.shape[1], len(self.mean)))
+
+    def fit(self, source: np.ndarray, penalty: float) -> tuple[np.ndarray, np.ndarray]:
+        """Coefficients (outputs x columns, like `source`) and intercepts, from all rows."""
+        centre = self._centre(source)
+        solved = self._solve(centre, centre, penalty, np.ones((len(self.design), 1)))[:, 0]
+        coefficients = solved[:-1].T * self.unit
+        return coefficients, solved[-1] * self.unit + self.level - coefficients @ self.mean
+
+    def cross_validate(self, source: np.ndarray) -> Curve:
+        held_out = self._folds()
+        centre = self._centre(source)
+        theta = np.repeat(centre, held_out.shape[1], axis=1)
+        losses = []
+        for penalty in LAMBDAS:
+            theta = self._solve(theta, centre, penalty, ~held_out)
+            losses.append(self._loss(np.tensordot(self.design, theta, 1))[0][held_out].mean())
+        return Curve(np.array(losses) * self.unit**2)
+
+    def agreement(self, source: np.ndarray) -> float:
+        """How well the source's scores alone follow the labels, in standard errors above chance."""
+        scores, targets = self.design[:, :-1] @ source.T, self.targets - self.targets.mean(axis=0)
+        # The variance of the sum below when the labels are shuffled.
+        variance = np.sum((scores.T @ scores) * (targets.T @ targets)) / (len(scores) - 1)
+        return float(np.sum(scores * targets) / np.sqrt(variance)) if variance > 0 else 0.0
+
+    def _centre(self, source: np.ndarray) -> np.ndarray:
+        """The source as parameters: columns and intercept x one fit x outputs."""
+        return np.vstack([source.T / self.unit, np.zeros(len(source))])[:, None, :]
+
+    def _folds(self) -> np.ndarray:
+        """Rows x fits, true where a row is held out. Each class is dealt evenly to the folds."""
+        rows = len(self.labels)
+        random = np.random.default_rng(0)  # the same table gives the same model
+        held_out = []
+        for _ in range(_REPEATS if rows < _FEW_ROWS else 1):
+            order = random.permutation(rows)
+            if self.task != "linear":
+                order = order[np.argsort(self.labels[order], kind="stable")]
+            held_out.append(np.eye(FOLDS, dtype=bool)[np.argsort(order) % FOLDS])
+        return np.hstack(held_out)
+
+    def _loss(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The loss (rows x fits) and its slope, for scores of rows x fits x outputs."""
+        targets = self.targets[:, None, :]
+        if self.task == "multiclass":
+            logs = special.log_softmax(scores, axis=2)
+            return -(logs * targets).sum(axis=2), np.exp(logs) - targets
+        if self.task == "binary":
+            loss = np.logaddexp(0, scores) - targets * scores
+            return loss[..., 0], special.expit(scores) - targets
+        return (scores - targets)[..., 0] ** 2, 2 * (scores - targets)
+
+    def _solve(
+        self, start: np.ndarray, centre: np.ndarray, penalty: float, used: np.ndarray
+    ) -> np.ndarray:
+        """Several fits as one problem; `used` (rows x fits) marks the rows that each one sees."""
+        penalties = np.append(np.full(len(self.mean), penalty), 0.0)[:, None, None]
+        bend = 2 if self.task == "linear" else 0.25  # of the loss, at most
+        curvature = (self.design**2).sum(axis=0)[:, None, None] * bend
+        step = (curvature + 2 * penalties) ** -0.5
+
+        def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            theta = start + step * flat.reshape(start.shape)
+            loss, slope = self._loss(np.tensordot(self.design, theta, 1))
+            pull = penalties * (theta - centre)
+            gradient = np.tensordot(self.design.T, slope * used[..., None], 1) + 2 * pull
+            return np.sum(loss * used) + np.sum(pull * (theta - centre)), (step * gradient).ravel()
+
+        # In these units the gradient is about the distance to the optimum in standard errors.
+        options = {"gtol": 1e-2 if used.shape[1] > 1 else 1e-6, "ftol": 0, "maxiter": 2000}
+        found = optimize.minimize(
+            objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options
+        )
+        return start + step * found.x.reshape(start.shape)

@@ -1,0 +1,76 @@
+"""The target's report of transfer learning."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from protocols.channel import LogEntry
+from vfl.report import Page
+from vfl.transfer.adapting import Adaptation
+from vfl.transfer.fitting import FOLDS, LAMBDAS
+from vfl.whole_model import WholeModel
+
+
+def write_report(
+    path: Path, result: Adaptation, source: WholeModel, log: Sequence[LogEntry] | None
+) -> None:
+    """`log` is the channel's, if the source came over a link."""
+    model = result.model
+    page = Page("Transfer learning", f"A model of {model.label} from {result.rows:,} rows")
+    page.note(result.verdict)
+    page.facts(
+        {
+            "Your rows": result.rows,
+            "Columns in common": len(result.pairs),
+            "Source used": result.used_source,
+            "Lambda": result.penalty,
+        }
+    )
+    page.heading("How the model was made")
+    page.steps(_flow(result, source, linked=log is not None))
+    caption = f"Lower is better. Each point is the mean over {FOLDS}-fold splits of your rows."
+    with page.plot("Loss on rows held out", "lambda", result.measure, caption) as axes:
+        axes.set_xscale("log")
+        axes.plot(LAMBDAS, result.with_source.losses, "o-", label="pulled towards the source")
+        axes.plot(LAMBDAS, result.alone.losses, "o-", label="your rows alone")
+
+    page.heading("Coefficients")
+    page.paragraph("Numbers are standardised, so a coefficient is the effect of one deviation.")
+    titles = model.classes if model.task == "multiclass" else [""]
+    for at, (title, coefficients) in enumerate(zip(titles, model.coefficients, strict=True)):
+        columns = zip(model.preparation.names, model.preparation.sources, coefficients, strict=True)
+        rows = [
+            (name, result.pairs.get(column), result.start[name][at], value)
+            if result.used_source
+            else (name, value)
+            for name, column, value in columns
+        ]
+        header = ["Column", *["The source's column", "Start"] * result.used_source, "Coefficient"]
+        page.table(header, rows, bar=len(header) - 1, folded=title and f"Class {title}")
+    if result.notices:
+        page.heading("How your table was read")
+        page.bullets(result.notices)
+
+    page.heading("Who learned what")
+    page.bullets(
+        ["The source's column names, classes, scaling, categories and coefficients."], "You learned"
+    )
+    showed = "Nothing." if log is None else "That your label fits the source's task."
+    page.bullets([showed], "You showed")
+    if log is not None:
+        page.messages("You", "The source", log)
+    page.write(path)
+
+
+def _flow(result: Adaptation, source: WholeModel, linked: bool) -> dict[str, str]:
+    steps = {"Local training": "The source trains a model on rows that never move."}
+    if source.epsilon is not None:
+        steps["Clipping"] = "It bounds how far its data can move the model."
+        steps["Noise"] = f"It adds Gaussian noise, for epsilon {source.epsilon:g}."
+    steps["Hand-over"] = "Only the model comes to you, " + (
+        "over the encrypted link." if linked else "in a folder."
+    )
+    steps["Your fit"] = "Your rows move the coefficients; lambda pulls them back to the source's."
+    steps["Choice"] = "Cross-validation picks lambda, and keeps " + (
+        "this model." if result.used_source else "the local model instead."
+    )
+    return steps
