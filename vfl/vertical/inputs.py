@@ -80,7 +80,9 @@ def read_inputs(
             if as_table(data).find(y) in id_columns:
                 raise InputError(f"The column {quoted(y)} cannot be both the ID and the label.")
             label = table.find(y)
-            features, y = table.drop(label), table.select(table.source.cells[table.position(label)])
+            features = table.drop(label)
+            framed = not isinstance(data, Table) and label in getattr(data, "columns", ())
+            y = data[label] if framed else table.text(label)
         labels = _read_labels(table if label else y, label, task, positive)
         if len(labels.known) != len(table):
             raise InputError(
