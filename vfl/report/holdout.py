@@ -3,6 +3,8 @@
 Every curve is thinned or grouped, so that a report does not grow with the rows or list them.
 """
 
+from typing import Any
+
 import numpy as np
 from sklearn.metrics import auc, roc_curve
 
@@ -12,7 +14,7 @@ from vfl.vertical.record import Holdout
 MODELS = {"together": "Together", "alone": "Your columns alone"}
 _CURVE_POINTS = 200
 _GROUPS = 10
-_GUIDE = {"color": "#aab1bb", "linewidth": 1, "linestyle": ":"}
+_GUIDE: dict[str, Any] = {"color": "#7d8794", "linewidth": 1, "linestyle": ":"}
 
 
 def add_holdout(page: Page, holdout: Holdout, classes: list[str]) -> None:

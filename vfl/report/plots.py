@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from vfl.report.units import figure
@@ -30,7 +31,7 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.prop_cycle": matplotlib.cycler(color=_COLOURS),
+    "axes.prop_cycle": cycler(color=_COLOURS),
     "grid.color": "#eceef1",
     "xtick.color": _RULE,
     "ytick.color": _RULE,

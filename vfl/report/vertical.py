@@ -22,6 +22,10 @@ _MODELS = {
     "linear": "Ridge regression",
     "poisson": "Poisson regression",
 }
+_EFFECTS = {
+    "linear": "the prediction, in standard deviations of the label,",
+    "poisson": "the logarithm of the expected count",
+}
 _OPEN_ROWS = 20  # of a long table; the rest opens on a click
 _NAMED_CURVES = 6
 
@@ -39,6 +43,11 @@ def write_report(path: str | Path, half: "Half", record: Record) -> None:
     _preparation(page, half, record)
     _training(page, half, record)
     page.heading("The messages of this run")
+    page.paragraph(
+        "Each arrow is one kind of message, with its total size. The tag says what its receiver "
+        "can read: nothing about the data in a ciphertext or a masked value, and only figures "
+        "over all rows in an aggregate."
+    )
     for number, log in enumerate(record.log, start=1):
         host = "Host" if half.parties == 2 else f"Host {number}"
         page.messages("You", host if half.guest else "Guest", log)
@@ -73,7 +82,7 @@ def _headlines(half: "Half", record: Record) -> dict[str, object]:
         facts["epsilon of label privacy"] = f"{half.epsilon:g}"
     return facts | {
         "encrypted passes": record.passes,
-        "from matching to model": duration(sum(record.seconds.values())),
+        "time taken": duration(sum(record.seconds.values())),
         "sent by you": byte_size(_bytes(record, "sent")),
     }
 
@@ -102,9 +111,8 @@ def _coefficients(page: Page, half: "Half") -> None:
     if not names:
         page.paragraph("You gave no columns, so your half is the intercept alone.")
     else:
-        effect = {"linear": "the prediction", "poisson": "the logarithm of the expected count"}
         page.paragraph(
-            f"The change in {effect.get(half.task, 'the log odds')} for one standard deviation of "
+            f"The change in {_EFFECTS.get(half.task, 'the log odds')} for one standard deviation of "
             "a number, or for having a category. The largest come first."
         )
         single = len(weights) == 1
@@ -112,8 +120,7 @@ def _coefficients(page: Page, half: "Half") -> None:
         order = np.argsort(-np.abs(weights).max(axis=0), kind="stable")
         rows = [[names[at], *(f"{weight:+,.3f}" for weight in weights[:, at])] for at in order]
         _long_table(page, header, rows, bar=1 if single else None)
-    intercepts = ", ".join(map(figure, half.intercepts))
-    page.paragraph(f"Your part of the intercept: {intercepts}. Exact values are in model.json.")
+    page.paragraph("The exact values, and your part of the intercept, are in model.json.")
 
 
 def _points(page: Page, half: "Half", binning: Binning) -> None:
@@ -165,7 +172,7 @@ def _preparation(page: Page, half: "Half", record: Record) -> None:
 
 def _treatment(feature: Numeric | Categorical) -> str:
     if isinstance(feature, Categorical):
-        pooled = "; rare ones are pooled" if feature.pooled or feature.fallback else ""
+        pooled = "; rare ones are pooled" if feature.pooled else ""
         return f"Categories, as {counted(len(feature.names), 'yes-or-no column')}{pooled}"
     capped = "; extremes are capped" if (feature.low, feature.high) != (None, None) else ""
     if feature.dates:
@@ -188,6 +195,11 @@ def _training(page: Page, half: "Half", record: Record) -> None:
                 axes.plot(np.arange(len(curve)) + 1, losses, marker="o", label=name)
             axes.locator_params(axis="x", integer=True)
             axes.legend().set_visible(1 < len(record.losses) <= _NAMED_CURVES)
+    caption = "Time spent waiting for a partner is included."
+    with page.plot("Time by phase", "Seconds", caption=caption) as axes:
+        axes.barh([phase.capitalize() for phase in record.seconds], list(record.seconds.values()))
+        axes.invert_yaxis()
+        axes.grid(axis="y", visible=False)
     page.table(
         ["Phase", "Seconds", "Sent", "Received"],
         [
@@ -195,7 +207,6 @@ def _training(page: Page, half: "Half", record: Record) -> None:
             + [byte_size(_bytes(record, way, phase)) for way in ("sent", "received")]
             for phase, seconds in record.seconds.items()
         ],
-        bar=1,
     )
     resumed = (
         f" An interrupted run did {record.resumed_passes} of the passes; "
