@@ -1,0 +1,87 @@
+"""A hotpot restaurant and a bubble-tea shop train one model, as two `vfl train` processes."""
+
+import threading
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vfl import story
+from vfl.demos.processes import Summary, run_parties
+from vfl.report.units import byte_size
+from vfl.tables import Table, read_numbers, read_table
+
+HOLDOUT = 0.25
+
+
+def run(out: Path) -> dict[str, Any]:
+    paths = story.write_tables(out)
+    options = f"--id {story.ID} --holdout {HOLDOUT} --overwrite"
+    commands = {
+        "hotpot": f"train hotpot.csv --label {story.LABEL} {options} --out hotpot",
+        "tea": f"train bubble_tea.csv {options} --out tea",
+    }
+    print(
+        "A hotpot restaurant wants to know which diners will come back. The bubble-tea\n"
+        "shop next door knows many of them too, but neither will hand over its table.\n"
+        f"Each runs one command, here in {out} and linked by TLS:\n"
+    )
+    for name, link in (("hotpot", "--listen PORT"), ("tea", "--connect HOST:PORT")):
+        print(f"  vfl {commands[name]} {link}")
+    print(flush=True)
+
+    # The comparison at the end needs scikit-learn, which takes a second to load.
+    threading.Thread(target=import_module, args=["sklearn.linear_model"]).start()
+    guest, host = run_parties({name: line.split() for name, line in commands.items()}, out)
+    hotpot, tea = (read_table(paths[shop], [story.ID]) for shop in ("hotpot", "bubble_tea"))
+    held = read_numbers(read_table(out / "hotpot" / "holdout.csv"), "row").values.astype(int) - 1
+    auc = {model: guest["holdout"][model]["auc"] for model in ("alone", "together")}
+    auc["pooled"] = _pooled_auc(hotpot, tea, held)
+
+    print(_view("The restaurant", "the tea shop", hotpot, guest, host))
+    print(f"  - the tea shop's part of the score for {len(held):,} diners kept aside as a test")
+    print(_view("The tea shop", "the restaurant", tea, host, guest))
+    print("  - no label, and no one's score")
+    print(
+        f"\nHow well each model ranks those {len(held):,} diners (AUC; 0.5 is a coin toss):\n"
+        f"  {auc['alone']:.3f}  the restaurant alone\n"
+        f"  {auc['together']:.3f}  together, encrypted\n"
+        f"  {auc['pooled']:.3f}  both tables pooled in plaintext, by scikit-learn\n"
+        f"\nThat took {guest['seconds']:.1f} s. Each has half of the model, and a report:\n"
+        f"  {out / 'hotpot' / 'report.html'}\n  {out / 'tea' / 'report.html'}"
+    )
+    sent = guest["bytes_sent"] + host["bytes_sent"]
+    return {"shared": guest["shared"], "passes": guest["passes"], "bytes_sent": sent, "auc": auc}
+
+
+def _view(shop: str, other: str, table: Table, own: Summary, theirs: Summary) -> str:
+    return (
+        f"\n{shop} saw:\n"
+        f"  - which {own['shared']:,} of its {len(table):,} customers {other} has too\n"
+        f"  - {byte_size(theirs['bytes_sent'])} of messages, nearly all of it ciphertext\n"
+        f"  - its own gradient, summed over all training rows, in each of {own['passes']} passes"
+    )
+
+
+def _pooled_auc(hotpot: Table, tea: Table, held: np.ndarray) -> float:
+    """What the shops could reach by giving up their tables, on the same training and test rows."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import roc_auc_score
+
+    from vfl.preparation import prepare
+
+    _, in_hotpot, in_tea = np.intersect1d(
+        list(hotpot.text(story.ID)), list(tea.text(story.ID)), return_indices=True
+    )
+    test = np.isin(in_hotpot, held)
+    labels = np.asarray(hotpot.text(story.LABEL))[in_hotpot] == "yes"
+    parts = [
+        hotpot.drop([story.ID, story.LABEL]).take(in_hotpot),
+        tea.drop([story.ID]).take(in_tea),
+    ]
+    columns = np.hstack(
+        [prepare(part.take(np.flatnonzero(~test))).transform(part) for part in parts]
+    )
+    model = LogisticRegression(C=1.0, tol=1e-8).fit(columns[~test], labels[~test])
+    return float(roc_auc_score(labels[test], model.decision_function(columns[test])))
