@@ -11,7 +11,7 @@ from protocols.messages import Content, Message
 
 PROTOCOL_VERSION = 1  # raise it when any job's messages change
 
-GREETING = Message("greeting", Content.SETTING, "the protocol version, the job and its settings")
+GREETING = Message("greeting", Content.SETTING, "The protocol version, the job and its settings")
 
 
 class _Greeting(msgspec.Struct):

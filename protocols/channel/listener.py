@@ -77,13 +77,11 @@ class Listener(NetworkEndpoint):
             if connection:
                 connection.write_join(Join(answer="later"))  # its header shows our version
             self._warn(f"Turned away {host}. {error}")
-        except (ssl.SSLError, ConnectionError) as error:
-            lack = (
-                "did not show the pairing code"
-                if self._trust.by_code
-                else f"did not agree on certificates ({reason(error)})"
-            )
-            self._warn(f"Turned away a connection from {host} that {lack}. Still waiting.")
+        except ssl.SSLCertVerificationError as error:
+            self._warn(f"Turned away {host}: its certificate is not trusted ({reason(error)}).")
+        except (ssl.SSLError, ConnectionError):
+            if self._trust.by_code:
+                self._warn(f"Turned away a connection from {host} without the pairing code.")
         except (OSError, ProtocolError):
             pass
         finally:
@@ -132,7 +130,7 @@ class Listener(NetworkEndpoint):
         """Only once, or a port scanner would fill the screen."""
         if not self._warned and not self.gathered:
             self._warned = True
-            self.say(text)
+            self.say(f"{text} Still waiting.")
 
 
 def _bind(address: Address) -> socket.socket:

@@ -197,8 +197,9 @@ def test_certificates_from_one_issuer(issue, monkeypatch):
 def test_certificates_that_are_trusted_themselves_need_no_names(issue, issuer):
     issue("ca")
     hub, spoke = issue("hub", issuer), issue("spoke", issuer)
-    listener = vfl.listen(0, **hub, ca=spoke["cert"])
+    listener = vfl.listen(0, **hub, ca=spoke["cert"], progress=Notices())
     assert_linked(listener, vfl.connect(listener.address, **spoke, ca=hub["cert"]))
+    assert "Turned away" not in listener.progress.text
 
 
 @pytest.mark.parametrize(
