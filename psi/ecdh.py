@@ -49,10 +49,8 @@ class _Job(NamedTuple):
 
         return lanes
 
-    def hash(self, digests: np.ndarray) -> np.ndarray:
-        map_to_subgroup = self.curve.map_to_subgroup
-        size = curve.FIELD_HASH_BYTES
-        return map_to_subgroup(hashing.expand_messages(digests, DOMAIN, size, self.tuned))
+    def expand(self, digests: np.ndarray) -> np.ndarray:
+        return hashing.expand_messages(digests, DOMAIN, curve.FIELD_HASH_BYTES, self.tuned)
 
     def tags(self, digests: np.ndarray, points: np.ndarray) -> np.ndarray:
         # When counting, the client must not be able to tell which ID a point belongs to.
@@ -145,7 +143,7 @@ def _multiply(job: _Job, points: np.ndarray) -> np.ndarray:
 
 
 def _hash_and_multiply(job: _Job, digests: np.ndarray) -> np.ndarray:
-    return _multiply(job, job.hash(digests))
+    return _multiply(job, job.curve.map_to_subgroup(job.expand(digests)))
 
 
 def _evaluate(job: _Job, digests: np.ndarray) -> np.ndarray:
@@ -158,11 +156,11 @@ def _unscale(job: _Job, digests: np.ndarray, answers: np.ndarray) -> np.ndarray:
 
 
 def _shift(job: _Job, digests: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    return job.curve.shift(job.hash(digests), curve.BASE, factors, both=False)[0]
+    return job.curve.map_and_shift(job.expand(digests), factors)
 
 
 def _unshift(
     job: _Job, digests: np.ndarray, factors: np.ndarray, answers: np.ndarray
 ) -> np.ndarray:
-    candidates = job.curve.shift(answers, job.public, factors, both=True)
+    candidates = job.curve.shift_both_ways(answers, job.public, factors)
     return np.hstack([job.tags(digests, points) for points in candidates]).reshape(-1, TAG_BYTES)

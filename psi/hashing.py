@@ -25,20 +25,23 @@ def of_items(label: bytes, items: list[bytes], tuned: bool) -> np.ndarray:
 
     bounds = np.zeros(len(items) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, items), np.int64, len(items)) + len(label), out=bounds[1:])
-    return sha512.digests(np.frombuffer(label + label.join(items), np.uint8), bounds)
+    data = label.join([b"", *items, bytes(_BLOCK_BYTES)])
+    return sha512.digests(np.frombuffer(data, np.uint8), bounds)
 
 
 def of_rows(before: bytes, rows: np.ndarray, after: bytes, tuned: bool) -> np.ndarray:
     """The digest of each row between two constants."""
-    width = len(before) + rows.shape[1] + len(after)
-    template = np.frombuffer(before + bytes(rows.shape[1]) + after, np.uint8)
-    messages = np.tile(template, (len(rows), 1))
-    messages[:, len(before) : width - len(after)] = rows
     if not tuned:
-        return of_items(b"", arrays.to_items(messages), tuned)
+        return of_items(before, [row + after for row in arrays.to_items(rows)], tuned)
     from psi.lanes import sha512
 
-    return sha512.digests(messages.ravel(), width * np.arange(len(rows) + 1))
+    zero_blocks = int(before.startswith(bytes(_BLOCK_BYTES)))  # hashed once for all rows
+    before = before[zero_blocks * _BLOCK_BYTES :]
+    template = before + bytes(rows.shape[1]) + after
+    width = len(template)
+    data = np.frombuffer(bytearray(template) * (len(rows) + _BLOCK_BYTES), np.uint8)
+    data.reshape(-1, width)[: len(rows), len(before) : width - len(after)] = rows
+    return sha512.digests(data, np.arange(0, width * len(rows) + 1, width), zero_blocks)
 
 
 def expand_messages(rows: np.ndarray, domain: bytes, length: int, tuned: bool) -> np.ndarray:

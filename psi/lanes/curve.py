@@ -4,48 +4,25 @@ These are raw primitives. Use `psi.Server` and `psi.Client` unless you are build
 """
 
 import functools
-from typing import NamedTuple
 
 import gmpy2
 import numpy as np
 
-from psi.curve import OFF_CURVE, A, P, clamp, square_root
+from psi.curve import BASE, OFF_CURVE, A, P, clamp, square_root
 from psi.errors import MessageError
 from psi.lanes import kernels
-from psi.lanes.field import Elements, limbs_of, padded_length
-from psi.lanes.limbs import LIMBS
+from psi.lanes.field import LIMBS, limbs_of
 
+# A factor is 42 digits of six bits, each an odd number from -63 to 63. So random bytes give 2^252
+# consecutive odd numbers with equal chance, which is within 2^-127 of uniform modulo the order.
 FACTOR_BYTES = 8 * -(-kernels.WINDOWS // kernels.WINDOWS_PER_WORD)
 
-# The twisted Edwards form of the curve, -x^2 + y^2 = 1 + d x^2 y^2, where x is _SCALE * u / v.
-_D = -(A - 2) * pow(A + 2, -1, P) % P
-_SCALE = square_root(-(A + 2))
-
-
-class _Edwards(NamedTuple):
-    """Extended coordinates: the point is (x / z, y / z), and t is x * y / z."""
-
-    x: Elements
-    y: Elements
-    z: Elements
-    t: Elements
+_GROUP = 16
 
 
 def map_to_subgroup(uniform: np.ndarray) -> np.ndarray:
     """Elligator 2 of each big-endian row of 48 bytes, with the cofactor cleared."""
-    low, high = np.split(uniform[:, ::-1], 2, axis=1)
-    square = (
-        Elements.from_bytes(low) + Elements.from_bytes(high) * 2 ** (8 * low.shape[1])
-    ).square()
-    square += square
-    z = square + 1
-    on_curve = (z * (square * A**3 - z.square() * A)).is_square()
-    x = square.replaced(on_curve, 1) * -A
-    for _ in range(3):
-        plus, minus = (x + z).square(), (x - z).square()
-        cross = plus - minus
-        x, z = plus * minus, cross * (plus + cross * ((A - 2) // 4))
-    return (x * z.inverse()).to_bytes(len(uniform))
+    return _divide(_elligator(uniform)[1], len(uniform))
 
 
 def multiply(scalar: bytes, points: np.ndarray) -> np.ndarray:
@@ -53,30 +30,10 @@ def multiply(scalar: bytes, points: np.ndarray) -> np.ndarray:
     number = clamp(scalar)
     changes = number ^ (number >> 1)
     flips = -np.array([changes >> bit & 1 for bit in reversed(range(255))], np.uint64)
-    u = Elements.from_bytes(points).limbs
-    x, z = np.empty_like(u), np.empty_like(u)
-    kernels.ladder(u, flips, x, z)
-    return (Elements(x) * Elements(z).inverse()).to_bytes(len(points))
-
-
-def shift(points: np.ndarray, base: bytes, factors: np.ndarray, both: bool) -> list[np.ndarray]:
-    """Each point plus a multiple of `base` and, if `both`, also minus that multiple.
-
-    A u-coordinate stands for a point and its negative. Which of them is taken depends on the point
-    alone. A row of `factors` holds 42 digits of six bits, each an odd number from -63 to 63, so
-    random rows give 2^252 consecutive odd multiples with equal chance.
-    """
-    digits = np.zeros((FACTOR_BYTES // 8, padded_length(len(points))), np.uint64)
-    digits[:, : len(points)] = factors.view(np.uint64).T
-    coordinates = np.empty((4, LIMBS, digits.shape[1]), np.uint64)
-    kernels.comb(_table(base), digits, coordinates)
-    p, q = _lift(points), _Edwards(*map(Elements, coordinates))
-    xx, yy, zz, tt = p.x * q.x, p.y * q.y, p.z * q.z, p.t * q.t * _D
-    # A sum has y = (yy + xx) / (zz - tt), a difference has the other signs, and u = (1+y) / (1-y).
-    fractions = [(zz + yy + xx - tt, zz - (tt + yy + xx))]
-    if both:
-        fractions.append((zz + tt + yy - xx, zz + tt + xx - yy))
-    return [(above * below.inverse()).to_bytes(len(points)) for above, below in fractions]
+    words = _columns(points)
+    fraction = _elements(2, words.shape[2])
+    kernels.ladder(words, flips, fraction)
+    return _divide(fraction, len(points))
 
 
 def check_on_curve(points: np.ndarray) -> None:
@@ -84,34 +41,91 @@ def check_on_curve(points: np.ndarray) -> None:
     _lift(points)
 
 
-def _lift(points: np.ndarray) -> _Edwards:
-    u = Elements.from_bytes(points)
-    v, on_curve = (((u + A) * u + 1) * u).square_root()
+def map_and_shift(uniform: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """`map_to_subgroup` of each row, plus its factor times the base point."""
+    return _divide(_comb(BASE, factors, _elligator(uniform)[0])[:2], len(uniform))
+
+
+def shift_both_ways(points: np.ndarray, base: bytes, factors: np.ndarray) -> list[np.ndarray]:
+    """Each point plus its factor times `base`, and minus that. Which is which is not defined."""
+    fractions = _comb(base, factors, _lift(points))
+    return [_divide(fractions[:2], len(points)), _divide(fractions[2:], len(points))]
+
+
+def _elements(rows: int, columns: int) -> np.ndarray:
+    return np.empty((rows, LIMBS, columns), np.uint64)
+
+
+def _columns(rows: np.ndarray) -> np.ndarray:
+    """Little-endian rows as one row of words x columns, padded for the kernels."""
+    words = np.zeros((1, rows.shape[1] // 8, -(-len(rows) // _GROUP) * _GROUP), np.uint64)
+    words[0, :, : len(rows)] = rows.view(np.uint64).T
+    return words
+
+
+def _power(values: np.ndarray) -> None:
+    kernels.power(values, _elements(kernels.CHAIN, _GROUP))
+
+
+def _elligator(uniform: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The points, and their u-coordinates as fractions."""
+    words = _columns(uniform)[0, ::-1].byteswap()
+    count = words.shape[1]
+    halves = np.zeros((2, 4, count), np.uint64)
+    halves[:, :3] = words.reshape(2, 3, count)
+    points, fraction = _elements(4, count), _elements(2, count)
+    kernels.start_elligator(halves, points)
+    _power(points)
+    kernels.finish_elligator(points, fraction)
+    return points, fraction
+
+
+def _lift(points: np.ndarray) -> np.ndarray:
+    words = _columns(points)
+    lifted, on_curve = _elements(4, words.shape[2]), np.empty(words.shape[2], np.uint64)
+    kernels.start_lift(words, lifted)
+    _power(lifted)
+    kernels.finish_lift(words, lifted, on_curve)
     if not on_curve.all():
         raise MessageError(OFF_CURVE)
-    scaled, above, below = u * _SCALE, u - 1, u + 1
-    return _Edwards(scaled * below, v * above, v * below, scaled * above)
+    return lifted
+
+
+def _comb(base: bytes, factors: np.ndarray, points: np.ndarray) -> np.ndarray:
+    digits, fractions = _columns(factors), np.empty_like(points)
+    if digits.shape[1:] != (FACTOR_BYTES // 8, points.shape[2]):  # the kernel checks no bounds
+        raise ValueError("There must be one factor for each point.")
+    kernels.comb(_table(base), digits, points, fractions)
+    return fractions
+
+
+def _divide(fraction: np.ndarray, count: int) -> np.ndarray:
+    total = np.zeros((2, LIMBS, _GROUP), np.uint64)
+    words = np.empty((1, 4, fraction.shape[2]), np.uint64)
+    kernels.start_division(fraction, total)
+    _power(total)
+    kernels.finish_division(fraction, total, words)
+    return words[0, :, :count].T.copy().view(np.uint8)
 
 
 @functools.lru_cache(maxsize=8)
 def _table(base: bytes) -> np.ndarray:
     """The odd multiples of a public point, times 64^window, as `kernels.comb` takes them."""
     u = int.from_bytes(base, "little")
-    point = (
-        gmpy2.divm(_SCALE * u, square_root(((u + A) * u + 1) * u), P),
-        gmpy2.divm(u - 1, u + 1, P),
-    )
+    v = square_root(((u + A) * u + 1) * u)
+    point = gmpy2.divm(kernels.SCALE * u, v, P), gmpy2.divm(u - 1, u + 1, P)
     entries = []
     for _ in range(kernels.WINDOWS):
         odd, double = [point], _add(point, point)
-        while len(odd) < kernels.ENTRIES:
+        while len(odd) < 2 ** (kernels.WINDOW_BITS - 1):
             odd.append(_add(odd[-1], double))
-        entries.append([[*map(limbs_of, (y + x, y - x, 2 * _D * x * y))] for x, y in odd])
+        entries.append([[*map(limbs_of, (y + x, y - x, 2 * kernels.D * x * y))] for x, y in odd])
         point = _add(odd[-1], point)
-    return np.ascontiguousarray(np.array(entries, np.uint64).transpose(0, 2, 3, 1))
+    table = np.array(entries, np.uint64).transpose(0, 2, 3, 1)
+    return np.ascontiguousarray(table.reshape(3 * kernels.WINDOWS, LIMBS, -1))
 
 
 def _add(p: tuple[int, int], q: tuple[int, int]) -> tuple[int, int]:
     xx, yy = p[0] * q[0], p[1] * q[1]
-    twist = _D * xx * yy % P
+    twist = kernels.D * xx * yy % P
     return gmpy2.divm(p[0] * q[1] + p[1] * q[0], 1 + twist, P), gmpy2.divm(yy + xx, 1 - twist, P)

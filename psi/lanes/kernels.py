@@ -1,125 +1,222 @@
-"""The compiled loops. Arrays of elements have one limb a row, and a multiple of 16 columns.
+"""The compiled loops of the curve. No branch and no address depends on a point or a scalar.
 
-Inputs may have any limbs. No branch and no address depends on an element or a scalar.
+Arrays are rows x limbs (or words) x columns, with a multiple of 16 columns, one for each item. A
+point takes four rows, its extended coordinates (X, Y, Z, T) on the twisted Edwards form of the
+curve: -x^2 + y^2 = 1 + d x^2 y^2, with x = X / Z, y = Y / Z and T = X Y / Z. A fraction takes two.
 """
+
+from typing import Any
 
 import numpy as np
 
 from he import simd
 from he.simd import LANES
-from psi.lanes.limbs import (
-    BITS,
-    LIMBS,
-    MASK,
-    add,
+from psi.curve import ROOT_OF_MINUS_ONE, A, P, square_root
+from psi.lanes.field import (
     add_multiple,
     carry,
+    fixed,
+    is_zero,
     load,
+    load_words,
     look_up,
-    multiply,
+    loose,
     select,
-    small,
     square,
     store,
-    subtract,
+    store_words,
 )
 
-WINDOW_BITS = 6
 WINDOWS = 42
+WINDOW_BITS = 6
 WINDOWS_PER_WORD = 10
-ENTRIES = 2 ** (WINDOW_BITS - 1)
 
-_A24 = 121665
+D = -(A - 2) * pow(A + 2, -1, P) % P
+SCALE = square_root(-(A + 2))  # the Montgomery point (u, v) has x = SCALE * u / v
+
+_A24 = (A - 2) // 4
+_zero, _one, _a, _a_cubed, _d, _scale = map(fixed, (0, 1, A, A**3, D, SCALE))
+_i, _root_of_2i, _half = map(fixed, (ROOT_OF_MINUS_ONE, pow(2, (P + 3) // 8, P), 2**192))
+
+# (p - 5) / 8 is 250 ones and then 01. Each step squares the last power so many times, multiplies by
+# an earlier one, and so has 2, 4, 5, 10, 20, 40, 50, 100, 200 and 250 ones.
+_SQUARINGS = np.array([1, 2, 1, 5, 10, 20, 10, 50, 100, 50, 2])
+_FACTORS = np.array([0, 1, 0, 3, 4, 5, 4, 7, 8, 7, 0])
+CHAIN = len(_FACTORS)
 
 
 @simd.jit
-def multiply_all(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-    for i in range(0, out.shape[1], LANES):
-        store(out, i, multiply(carry(load(a, i)), carry(load(b, i))))
-
-
-@simd.jit
-def square_all(a: np.ndarray, times: int, out: np.ndarray) -> None:
+def power(values: np.ndarray, powers: np.ndarray) -> None:
+    """Set row 1 to row 0 to the power (p - 5) / 8. `powers` is scratch: `CHAIN` rows of 16."""
     # Each square waits for the last, so two chains run side by side.
-    for i in range(0, out.shape[1], 2 * LANES):
-        first, second = load(a, i), load(a, i + LANES)
-        for _ in range(times):
-            first, second = carry(first), carry(second)
-            first, second = square(first), square(second)
-        store(out, i, first)
-        store(out, i + LANES, second)
+    for i in range(0, values.shape[2], 2 * LANES):
+        left, right = load(values, 0, i), load(values, 0, i + LANES)
+        for step in range(len(_FACTORS)):
+            store(powers, step, 0, left)
+            store(powers, step, LANES, right)
+            for _ in range(_SQUARINGS[step]):
+                left, right = square(left), square(right)
+            left = left * load(powers, _FACTORS[step], 0)
+            right = right * load(powers, _FACTORS[step], LANES)
+        store(values, 1, i, left)
+        store(values, 1, i + LANES, right)
+
+
+@simd.helper
+def _store_edwards(points: np.ndarray, i: int, u: Any, z: Any, root: Any, radicand: Any) -> Any:
+    """Store the point (u / z, v / z^2), where v^2 is `radicand` and v is `root` or i * `root`.
+
+    Returns a mask of the lanes in which that is so.
+    """
+    v = select(is_zero(square(root) - radicand), root, root * _i())
+    scaled = u * z * _scale()
+    store(points, 0, i, scaled * (u + z))
+    store(points, 1, i, v * (u - z))
+    store(points, 2, i, v * (u + z))
+    store(points, 3, i, scaled * (u - z))
+    return is_zero(square(v) - radicand)
 
 
 @simd.jit
-def reduce_all(a: np.ndarray, out: np.ndarray) -> None:
-    """The least residues, in limbs of exactly 51 bits."""
-    for i in range(0, out.shape[1], LANES):
-        limbs = carry(load(a, i))
-        # The value is under twice the modulus, and reaches it if adding 19 overflows 255 bits.
-        excess = simd.splat(19)
-        for limb in limbs:
-            excess = (limb + excess) >> BITS
-        total = simd.madd_low(simd.splat(0), excess, simd.splat(19))
-        for row in range(LIMBS):
-            total = total + limbs[row]
-            simd.store(out, row * out.shape[1] + i, total & simd.splat(MASK))
-            total = total >> BITS
+def start_elligator(halves: np.ndarray, work: np.ndarray) -> None:
+    """Elligator 2 of r tries u = -A / z, with z = 1 + 2r^2. Store z^4 v^2 in row 0, and r in 2.
+
+    `halves` has the low and the high 192 bits of r.
+    """
+    for i in range(0, work.shape[2], LANES):
+        r = load_words(halves, 0, i) + load_words(halves, 1, i) * _half()
+        twice = square(r) + square(r)
+        z = twice + _one()
+        store(work, 0, i, z * (twice * _a_cubed() - square(z) * _a()))
+        store(work, 2, i, r)
 
 
 @simd.jit
-def ladder(u: np.ndarray, flips: np.ndarray, x_out: np.ndarray, z_out: np.ndarray) -> None:
-    """Montgomery's ladder for one even scalar, in projective coordinates.
+def finish_elligator(work: np.ndarray, fraction: np.ndarray) -> None:
+    """After `power`, leave eight times the point in `work`, and its u-coordinate in `fraction`."""
+    for i in range(0, work.shape[2], LANES):
+        radicand, r = load(work, 0, i), load(work, 2, i)
+        root, twice = radicand * load(work, 1, i), square(r) + square(r)
+        # If the first try has no root, the second does: both u and v^2 are 2r^2 times as large.
+        first = is_zero(square(square(root)) - square(radicand))
+        factor = select(first, _one(), twice)
+        root = select(first, root, root * r * _root_of_2i())
+        _store_edwards(work, i, _zero() - factor * _a(), twice + _one(), root, radicand * factor)
+        x, y, z = load(work, 0, i), load(work, 1, i), load(work, 2, i)
+        for _ in range(3):
+            xx, yy, zz = square(x), square(y), square(z)
+            e, f, g, h = square(x + y) - (xx + yy), zz + zz + xx - yy, yy - xx, xx + yy
+            x, y, z = e * f, g * h, f * g
+            store(work, 3, i, e * h)
+        store(work, 0, i, x)
+        store(work, 1, i, y)
+        store(work, 2, i, z)
+        store(fraction, 0, i, z + y)
+        store(fraction, 1, i, z - y)
+
+
+@simd.jit
+def start_lift(words: np.ndarray, work: np.ndarray) -> None:
+    """Store v^2 for each u in row 0."""
+    for i in range(0, work.shape[2], LANES):
+        u = load_words(words, 0, i)
+        store(work, 0, i, ((u + _a()) * u + _one()) * u)
+
+
+@simd.jit
+def finish_lift(words: np.ndarray, work: np.ndarray, on_curve: np.ndarray) -> None:
+    """After `power`, leave in `work` one of the two points that have each u."""
+    for i in range(0, work.shape[2], LANES):
+        u, radicand = loose(load_words(words, 0, i)), load(work, 0, i)
+        root = radicand * load(work, 1, i)
+        simd.store(on_curve, i, _store_edwards(work, i, u, loose(_one()), root, radicand))
+
+
+@simd.jit
+def ladder(words: np.ndarray, flips: np.ndarray, fraction: np.ndarray) -> None:
+    """Montgomery's ladder for one even scalar.
 
     `flips` has a word for each bit from the top: all ones if it differs from the bit before.
     """
-    for i in range(0, u.shape[1], LANES):
-        x1 = carry(load(u, i))
-        x2, z2, x3, z3 = small(1), small(0), x1, small(1)
+    for i in range(0, words.shape[2], LANES):
+        u = load_words(words, 0, i)
+        # The sum and the difference of x and z, of each of the two points.
+        a, b, c, d = _one(), _one(), carry(u + _one()), carry(u - _one())
         for step in range(len(flips)):
-            a, b = carry(add(x2, z2)), carry(subtract(x2, z2))
-            c, d = carry(add(x3, z3)), carry(subtract(x3, z3))
-            da, cb = multiply(d, a), multiply(c, b)
-            # The sum is the same either way round, so only the point to double is chosen.
+            # The sum of the points is the same either way round, so only the one to double is
+            # chosen. This order of the lines keeps the multiplier busiest.
             flip = simd.splat(flips[step])
-            aa, bb = square(select(flip, c, a)), square(select(flip, d, b))
-            plus, minus = carry(add(da, cb)), carry(subtract(da, cb))
-            e = carry(subtract(aa, bb))
-            z3, x3 = square(minus), square(plus)
-            x2 = multiply(carry(aa), carry(bb))
-            f, z3 = carry(add_multiple(aa, e, _A24)), carry(z3)
-            z2, z3 = multiply(e, f), multiply(x1, z3)
-        store(x_out, i, x2)
-        store(z_out, i, z2)
+            da, cb = d * a, c * b
+            aa = square(select(flip, c, a))
+            minus = carry(da - cb)
+            bb = square(select(flip, d, b))
+            plus = carry(da + cb)
+            minus_squared = square(minus)
+            e = carry(aa - bb)
+            x3 = square(plus)
+            ratio, f = carry(minus_squared), carry(add_multiple(aa, e, _A24))
+            z3 = u * ratio
+            aa_carried, bb_carried = carry(aa), carry(bb)
+            z2 = e * f
+            c = carry(x3 + z3)
+            x2 = aa_carried * bb_carried
+            d, a, b = carry(x3 - z3), carry(x2 + z2), carry(x2 - z2)
+        store(fraction, 0, i, a + b)
+        store(fraction, 1, i, a - b)
 
 
 @simd.jit
-def comb(table: np.ndarray, digits: np.ndarray, out: np.ndarray) -> None:
-    """For each column of `digits`, the sum of one table entry a window, on the Edwards curve.
+def comb(table: np.ndarray, digits: np.ndarray, points: np.ndarray, fractions: np.ndarray) -> None:
+    """The u-coordinates of each point plus, and minus, a sum of one table entry a window.
 
-    A digit is five bits of index and a sign. `table` is windows x (y + x, y - x, 2dxy) x limbs x
-    entries, carried. `out` is (X, Y, Z, T) x limbs x columns. The addition law is complete.
+    A digit is five bits of index and a sign. A window has three rows of `table`: y + x, y - x and
+    2dxy. The addition law is complete.
     """
-    count = digits.shape[1]
-    size = LIMBS * ENTRIES
+    count = points.shape[2]
     for i in range(0, count, LANES):
-        x, y, z, t = small(0), small(1), small(1), small(0)
+        x, y, z, t = loose(_zero()), loose(_one()), loose(_one()), loose(_zero())
         for window in range(WINDOWS):
             word = simd.load(digits, window // WINDOWS_PER_WORD * count + i)
             digit = word >> (window % WINDOWS_PER_WORD * WINDOW_BITS)
             negative = simd.shift_signed(digit << (64 - WINDOW_BITS), 63)
-            at = 3 * size * window
-            c = multiply(carry(t), look_up(table, at + 2 * size, digit))
-            plus, minus = look_up(table, at, digit), look_up(table, at + size, digit)
-            a = multiply(carry(subtract(y, x)), select(negative, plus, minus))
-            b = multiply(carry(add(y, x)), select(negative, minus, plus))
-            d = add(z, z)
-            less, more = carry(subtract(d, c)), carry(add(d, c))
-            z = multiply(less, more)
-            e, h = carry(subtract(b, a)), carry(add(b, a))
-            t = multiply(e, h)
-            x = multiply(e, select(negative, more, less))
-            y = multiply(h, select(negative, less, more))
-        store(out, i, x)
-        store(out, LIMBS * count + i, y)
-        store(out, 2 * LIMBS * count + i, z)
-        store(out, 3 * LIMBS * count + i, t)
+            c = t * look_up(table, 3 * window + 2, digit)
+            plus, minus = look_up(table, 3 * window, digit), look_up(table, 3 * window + 1, digit)
+            a = (y - x) * select(negative, plus, minus)
+            b = (y + x) * select(negative, minus, plus)
+            less, more = carry(z + z - c), carry(z + z + c)
+            z, t = less * more, (b - a) * (b + a)
+            x, y = (b - a) * select(negative, more, less), (b + a) * select(negative, less, more)
+        xx, yy = x * load(points, 0, i), y * load(points, 1, i)
+        zz, tt = z * load(points, 2, i), t * load(points, 3, i) * _d()
+        # A sum has y = (yy + xx) / (zz - tt), and a difference the other signs. u is (1+y) / (1-y).
+        store(fractions, 0, i, zz + yy + xx - tt)
+        store(fractions, 1, i, zz - (tt + yy + xx))
+        store(fractions, 2, i, zz + tt + yy - xx)
+        store(fractions, 3, i, zz + tt + xx - yy)
+
+
+@simd.jit
+def start_division(fraction: np.ndarray, total: np.ndarray) -> None:
+    """Montgomery's trick: scale each numerator by the denominators before it in its lane.
+
+    Their whole product goes to row 0 of `total`, which has 16 columns. Division by 0 will give 0.
+    """
+    product = loose(_one())
+    for i in range(0, fraction.shape[2], LANES):
+        zero = is_zero(load(fraction, 1, i))
+        denominator = select(zero, _one(), load(fraction, 1, i))
+        store(fraction, 0, i, select(zero, _zero(), load(fraction, 0, i) * product))
+        store(fraction, 1, i, denominator)
+        product = product * denominator
+    store(total, 0, 0, product)
+
+
+@simd.jit
+def finish_division(fraction: np.ndarray, total: np.ndarray, words: np.ndarray) -> None:
+    """After `power` of the total, write the quotients."""
+    product = load(total, 0, 0)
+    # Fermat: p - 2 is 8 * (p - 5) / 8 + 3.
+    inverse = square(square(square(load(total, 1, 0))) * product) * product
+    for i in range(fraction.shape[2] - LANES, -1, -LANES):
+        store_words(words, 0, i, load(fraction, 0, i) * inverse)
+        inverse = inverse * load(fraction, 1, i)

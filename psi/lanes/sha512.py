@@ -1,16 +1,19 @@
 """SHA-512 (FIPS 180-4) of many short messages, eight at a time."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import gmpy2
 import numpy as np
-from numba.core import cgutils, types
-from numba.extending import intrinsic
+from llvmlite import ir
+from numba.core import types
 
 from he import simd
-from he.simd import LANES
+from he.simd import LANES, intrinsic
 
-_BLOCK = 128
+BLOCK = 128
+
+_BYTES = ir.VectorType(ir.IntType(8), 64)
 _ROUNDS = 80
 _LEAST_PADDING = 17  # one byte that marks the end, and sixteen for the length
 _PRIMES = [number for number in range(410) if gmpy2.is_prime(number)]
@@ -25,20 +28,22 @@ _INITIAL = _root_fractions(2, 8)
 _CONSTANTS = _root_fractions(3, _ROUNDS)
 
 
-def digests(data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """A row of 64 bytes for each message `data[bounds[i] : bounds[i + 1]]`."""
+def digests(data: np.ndarray, bounds: np.ndarray, zero_blocks: int = 0) -> np.ndarray:
+    """A row of 64 bytes for each message: so many blocks of zeros, then its range of `data`.
+
+    Message `i` is `data[bounds[i] : bounds[i + 1]]`. Another `BLOCK` bytes must follow the last.
+    """
+    if len(data) < bounds[-1] + BLOCK:
+        raise ValueError("The kernel reads a whole block past the last message.")
+    count = len(bounds) - 1
+    bounds = np.concatenate([bounds, np.full(-count % LANES, bounds[-1])])
     out = np.empty((len(bounds) - 1, 8), np.uint64)
     data = data.view()
     data.flags.writeable = False  # one type of argument, so one compilation
-    blocks = np.empty(LANES * _BLOCK, np.uint8)
-    scratch = np.zeros((_ROUNDS + 8) * LANES, np.uint64)
-    _hash(data, bounds, blocks, blocks.view(np.uint64), scratch[: 8 * LANES], scratch[64:], out)
-    return out.view(np.uint8)
-
-
-@intrinsic
-def _swap_bytes(typing: Any, word: Any) -> Any:
-    return types.uint64(types.uint64), lambda _, builder, __, args: builder.bswap(args[0])
+    first_state, state = np.repeat(_INITIAL, LANES), np.empty(8 * LANES, np.uint64)
+    schedule = np.zeros(_ROUNDS * LANES, np.uint64)
+    _hash(data, bounds, zero_blocks, first_state, state, schedule, out)
+    return out[:count].view(np.uint8)
 
 
 @intrinsic
@@ -52,17 +57,52 @@ def _rotate(typing: Any, value: Any, count: Any) -> Any:
 
 
 @intrinsic
-def _fill_block(typing: Any, blocks: Any, lane: Any, data: Any, start: Any, count: Any) -> Any:
-    """Set a lane's block to `count` bytes of `data`, and zeros."""
+def _read(typing: Any, data: Any, start: Any, length: Any) -> Any:
+    """The 64 bytes from `start` on, with the end mark at `length` and zeros after that."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        source = context.make_array(data)(context, builder, args[0]).data
+        pointer = builder.bitcast(builder.gep(source, [args[1]]), _BYTES.as_pointer())
+        end = builder.insert_element(_BYTES(None), args[2], simd.WORD(0))
+        end = builder.shuffle_vector(end, end, _indices([0] * 64))
+        places = _BYTES(list(range(64)))
+        at_end = builder.icmp_signed("==", places, end)
+        padding = builder.select(at_end, _BYTES([0x80] * 64), _BYTES([0] * 64))
+        inside = builder.icmp_signed("<", places, end)
+        chunk = builder.select(inside, builder.load(pointer, align=1), padding)
+        return builder.bitcast(chunk, simd.VECTOR)
+
+    return simd.vector(data, types.intp, types.int8), generate
+
+
+@intrinsic
+def _turn(typing: Any, words: Any, start: Any) -> Any:
+    """Transpose eight vectors in place, and reverse the bytes of each word.
+
+    That takes eight messages' bytes to their big-endian words in lanes, and back.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        target = context.make_array(signature.args[0])(context, builder, args[0]).data
-        source = context.make_array(signature.args[2])(context, builder, args[2]).data
-        target = builder.gep(target, [builder.mul(args[1], simd.WORD(_BLOCK))])
-        cgutils.memset(builder, target, simd.WORD(_BLOCK), 0)
-        cgutils.raw_memcpy(builder, target, builder.gep(source, [args[3]]), args[4], 1)
+        data = context.make_array(words)(context, builder, args[0]).data
+        first = builder.bitcast(builder.gep(data, [args[1]]), simd.VECTOR.as_pointer())
+        pointers = [builder.gep(first, [simd.WORD(row)]) for row in range(LANES)]
+        rows = [builder.load(pointer, align=8) for pointer in pointers]
+        for _ in range(3):
+            pairs = list(zip(rows[::2], rows[1::2], strict=True))
+            masks = [_indices(range(parity, 16, 2)) for parity in (0, 1)]
+            rows = [builder.shuffle_vector(a, b, mask) for mask in masks for a, b in pairs]
+        reverse = _indices(place ^ 7 for place in range(64))
+        for row, pointer in zip(rows, pointers, strict=True):
+            row = builder.bitcast(row, _BYTES)
+            row = builder.shuffle_vector(row, row, reverse)
+            builder.store(builder.bitcast(row, simd.VECTOR), pointer, align=8)
 
-    return types.void(blocks, types.intp, data, types.intp, types.intp), generate
+    return types.void(words, types.intp), generate
+
+
+def _indices(values: Iterable[int]) -> Any:
+    indices = list(values)
+    return ir.VectorType(ir.IntType(32), len(indices))(indices)
 
 
 @simd.helper
@@ -97,33 +137,39 @@ def _compress(state: np.ndarray, schedule: np.ndarray) -> None:
 def _hash(
     data: np.ndarray,
     bounds: np.ndarray,
-    blocks: np.ndarray,
-    block_words: np.ndarray,
+    zero_blocks: int,
+    first_state: np.ndarray,
     state: np.ndarray,
     schedule: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    for _ in range(zero_blocks):
+        _compress(first_state, schedule)
     for first in range(0, len(out), LANES):
-        lanes = min(LANES, len(out) - first)
-        for word in range(8):
-            simd.store(state, word * LANES, simd.splat(_INITIAL[word]))
-        done, unfinished = 0, lanes
+        for at in range(0, len(state), LANES):
+            simd.store(state, at, simd.load(first_state, at))
+        done, unfinished = 0, LANES
         while unfinished:
-            for lane in range(lanes):
-                start, end = bounds[first + lane], bounds[first + lane + 1]
-                left = end - start - done
-                _fill_block(blocks, lane, data, start + done, max(0, min(left, _BLOCK)))
-                if 0 <= left < _BLOCK:
-                    blocks[lane * _BLOCK + left] = 0x80
-                for word in range(16):
-                    schedule[word * LANES + lane] = _swap_bytes(block_words[lane * 16 + word])
-                if left + _LEAST_PADDING <= _BLOCK:
-                    schedule[15 * LANES + lane] = 8 * (end - start)
+            for lane in range(LANES):
+                end = bounds[first + lane + 1]
+                start = bounds[first + lane] + done
+                for half in range(2):
+                    length = max(-1, min(end - start - 64 * half, 64))
+                    chunk = _read(data, min(start, end) + 64 * half, length)
+                    simd.store(schedule, 64 * half + lane * LANES, chunk)
+            _turn(schedule, 0)
+            _turn(schedule, 64)
+            for lane in range(LANES):
+                size = bounds[first + lane + 1] - bounds[first + lane]
+                if size + _LEAST_PADDING <= done + BLOCK:
+                    schedule[15 * LANES + lane] = 8 * (zero_blocks * BLOCK + size)
             _compress(state, schedule)
-            for lane in range(lanes):
-                left = bounds[first + lane + 1] - bounds[first + lane] - done
-                if 0 < left + _LEAST_PADDING <= _BLOCK:
+            for at in range(0, len(state), LANES):
+                simd.store(schedule, at, simd.load(state, at))
+            _turn(schedule, 0)
+            for lane in range(LANES):
+                size = bounds[first + lane + 1] - bounds[first + lane]
+                if done < size + _LEAST_PADDING <= done + BLOCK:
+                    simd.store(out, 8 * (first + lane), simd.load(schedule, lane * LANES))
                     unfinished -= 1
-                    for word in range(8):
-                        out[first + lane, word] = _swap_bytes(state[word * LANES + lane])
-            done += _BLOCK
+            done += BLOCK
