@@ -110,15 +110,13 @@ class Preparation(msgspec.Struct, tag="preparation", frozen=True):
         table = as_table(data)
         matrix = np.empty((len(table), len(self.names)), order="F")
         start = 0
-        for feature, name in zip(self.features, self._locate(table), strict=True):
+        names = locate(table, [feature.source for feature in self.features], self.inputs)
+        for feature, name in zip(self.features, names, strict=True):
             column: Any = feature.read(table, name)
             block = feature.encode(column)
             matrix[:, start : start + block.shape[1]] = block
             start += block.shape[1]
         return matrix
-
-    def _locate(self, table: Table) -> list[str]:
-        return locate(table, [feature.source for feature in self.features], self.inputs)
 
 
 def locate(table: Table, needed: list[str], inputs: list[str]) -> list[str]:

@@ -186,7 +186,7 @@ class _Attempt:
 
 
 def _decimal_mark(source: Source, numbers: list[Number], known: str | None) -> str | None:
-    """The mark that the user named, that the column proves, or that the rest of the table does."""
+    """The mark that the user named, or the column proves, or the table and training agree on."""
     if source.decimal:
         return source.decimal
     if shown := shown_marks(numbers):
@@ -196,23 +196,25 @@ def _decimal_mark(source: Source, numbers: list[Number], known: str | None) -> s
         return None
     if source.marks is None:
         source.marks = shown_marks(n for texts in _samples(source) for n in shapes_of(texts)[0])
-    if len(source.marks) == 1:
-        return source.marks[0]
-    # Fields are separated by commas where the decimal mark is a point, and else by semicolons.
-    if source.separator == ",":
-        if known != "comma":
-            return "point"
-    elif known == "comma" or (known and source.separator != ";"):
-        return known
-    elif "." in doubt.text:
-        whole = any(number.readings and not number.ambiguous for number in numbers)
-        if known or source.separator != ";" or not whole:
-            return "point"
+    beside = source.marks[0] if len(source.marks) == 1 else None
+    if beside is None and (known is None or source.separator == ","):
+        beside = _usual_mark(source, numbers, doubt)
+    if len(marks := {beside, known} - {None}) == 1:
+        return marks.pop()
     raise CellError(
         doubt.text,
         f"may be {doubt.readings['point']:g} or {doubt.readings['comma']:g}. Say which mark is the "
         "decimal one with --decimal point or --decimal comma.",
     )
+
+
+def _usual_mark(source: Source, numbers: list[Number], doubt: Number) -> str | None:
+    """The mark to assume for a number such as 1.234 when no cell proves either."""
+    if source.separator == ",":
+        return "point"
+    # Semicolons go with decimal commas, and then 1.234 beside 999 may well be thousands.
+    whole = any(number.readings and not number.ambiguous for number in numbers)
+    return "point" if "." in doubt.text and not (source.separator == ";" and whole) else None
 
 
 def _read_dates(
@@ -225,14 +227,14 @@ def _read_dates(
     if doubt:
         beside = (fitting_orders(map(Date, texts)) for texts in _samples(source))
         shown = {fitting[0] for fitting in beside if len(fitting) == 1}
-        choice = shown.pop() if len(shown) == 1 else known
-        if choice is None or choice not in orders:
+        agreed = (shown if len(shown) == 1 else set()) | ({known} if known else set())
+        if len(agreed) != 1 or not agreed <= set(orders):
             raise CellError(
                 doubt.text,
                 "may have the day or the month first. "
                 "Say which with --date-order dmy or --date-order mdy.",
             )
-        orders = [choice]
+        orders = list(agreed)
     for date in dates:
         if orders[0] not in date.readings:
             raise CellError(
@@ -241,7 +243,10 @@ def _read_dates(
                 "Write them all in one way, or check --date-order.",
             )
     if any(date.short_year for date in dates):
-        source.note(f"Column {quoted(source.names[at])} has two-digit years, read as 1950 to 2049.")
+        source.note(
+            f"Column {quoted(source.names[at])} has two-digit years, read as 1950 to 2049 "
+            f"in the order {orders[0]}."
+        )
     return [date.readings[orders[0]] for date in dates], orders[0] if len(orders) == 1 else None
 
 

@@ -88,16 +88,22 @@ def _parse(name: str, data: bytes, wanted: Sequence[str], encoding: str) -> Sour
     text = _open(data, encoding)
     # Titles are free text, in which a quote may stand anywhere.
     titles = csv.reader(text, delimiter=separator, skipinitialspace=True)
-    list(islice(titles, at + 1))
+    list(islice(titles, at))
+    line = titles.line_num + 1
+    strict = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
+    try:  # an open quote in the header would swallow rows
+        next(strict)
+    except csv.Error as error:
+        raise _bad_quote(name, line, error) from None
     blocks: list[list[np.ndarray]] = [[np.empty(0, TEXT)] for _ in header]
     starts = [np.empty(0, np.int32)]
-    for columns, lines in _Body(name, text, separator, len(header), titles.line_num + 1):
+    for columns, lines in _Body(name, text, separator, len(header), line + strict.line_num):
         for parts, cells in zip(blocks, columns, strict=True):
             parts.append(np.array(cells, dtype=TEXT))
         starts.append(lines)
     arrays = [np.concatenate(blocks.pop(0)) for _ in header]
     source = Source(name, unescape(header), arrays, np.concatenate(starts), separator=separator)
-    note_titles(source, head[:at], titles.line_num)
+    note_titles(source, head[:at], line)
     return trim(source)
 
 
@@ -137,6 +143,13 @@ def _padded(header: list[str], rows: list[list[str]]) -> list[str]:
     width = widths.most_common(1)[0][0] if widths else len(header)
     spare = [header[width:], *(row[len(header) :] for row in rows if len(row) == width)]
     return header if any(map(filled, spare)) else (header + [""] * width)[:width]
+
+
+def _bad_quote(name: str, line: int, error: csv.Error) -> InputError:
+    return InputError(
+        f'{name}, line {line}: a quote (") is not closed or has text after it, or a cell is over '
+        f"{csv.field_size_limit():,} characters ({error}). In a quoted cell, write a quote twice."
+    )
 
 
 _Block = tuple[list[list[str]], np.ndarray]
@@ -197,11 +210,7 @@ class _Body:
                 if done >= len(own):
                     break
         except csv.Error as error:
-            raise InputError(
-                f'{self.name}, line {self.line + done}: a quote (") is not closed or has text '
-                f"after it, or a cell is over {csv.field_size_limit():,} characters ({error}). "
-                "Inside a quoted cell, write a quote twice."
-            ) from None
+            raise _bad_quote(self.name, self.line + done, error) from None
         self.line += done
         cells = list(chain.from_iterable(rows))
         return [cells[at :: self.width] for at in range(self.width)], np.array(lines, np.int32)

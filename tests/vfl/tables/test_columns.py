@@ -164,6 +164,8 @@ def test_training_settles_what_a_single_row_leaves_open(tmp_path):
     assert date.read(row).values.tolist() == [day(2024, 2, 1)]
     with pytest.raises(InputError, match="--decimal"):  # this file is saved in another way
         number.read(read(tmp_path, "id,n\na,1.234\n"))
+    with pytest.raises(InputError, match="--date-order"):
+        date.read(as_table({"d": ["01/02/2024"], "other": ["01/13/2024"]}))
 
 
 def test_categories_ignore_case_space_and_unicode_form():

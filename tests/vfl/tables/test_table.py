@@ -88,6 +88,11 @@ def test_identical_rows_of_an_id_count_once(tmp_path):
     assert training_rows(table.drop("id"), ids, ignore_case=True).tolist() == [0, 1]
 
 
+def test_a_row_of_units_does_not_train(tmp_path):
+    table = read(tmp_path, "id,n\n,-\na,1\n")
+    assert training_rows(table.drop("id"), table.ids("id")).tolist() == [1]
+
+
 def test_different_rows_of_an_id_need_a_choice(tmp_path):
     table = read(tmp_path, REPEATS + "a,1,Nice\n")
     ids, table = table.ids(["id"]), table.drop("id")
