@@ -27,7 +27,7 @@ class Peer:
 
 
 def interpreter(peer: Peer, *, install: bool = False) -> Path | None:
-    """The Python of the peer's environment, made first if `install`. None, with a word, if absent."""
+    """The peer's Python, installed first if `install`. None, with a word, if it is absent."""
     environment = HOME / peer.name
     python, finished = environment / "bin" / "python", environment / "installed"
     if finished.exists() and finished.read_text() == repr(peer.installs):

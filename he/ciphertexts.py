@@ -97,8 +97,9 @@ class Ciphertexts:
         """`combine`, for a matrix that is in sparse form and known to fit."""
         if len(exponents) == 0:
             return self[:0]
-        share = max(4096, -(-len(exponents.values) // parallel.workers()))
-        bases = Bases(self._elements, len(exponents.values))
+        terms = len(exponents.values)
+        share = parallel.split(terms, 1024, terms + 1)[0].stop + 1
+        bases = Bases(self._elements, terms)
         batches = [(bases, rows) for rows in exponents.cut(share)]
         return self._joined(parallel.run(_combine, self.public, batches), fresh=False)
 

@@ -33,12 +33,13 @@ def run(
     inside `function` from the operating system. A single batch runs in the calling thread.
     """
     batches = list(batches)
-    if len(batches) < 2 or (workers() == 1 and _cluster.get() is None):
+    if len(batches) < 2 or getattr(_thread, "busy", False):
         return [function(shared, batch) for batch in batches]
     task = functools.partial(_task, function)
     if (remote := _cluster.get()) is not None:
         return remote.run(task, shared, batches)
-    return list(_pool().map(task, itertools.repeat(shared), batches))
+    spread = _pool().map if _cores() > 1 else map
+    return list(spread(task, itertools.repeat(shared), batches))
 
 
 def workers() -> int:
@@ -54,8 +55,9 @@ def split(count: int, smallest: int, largest: int) -> list[slice]:
 
     No batch exceeds `largest`, and none is cut below `smallest` just to occupy a worker.
     """
-    rounds = -(-count // (largest * workers()))
-    parts = max(min(rounds * workers(), count // smallest), -(-count // largest), 1)
+    available = workers() if count >= 2 * smallest else 1
+    rounds = -(-count // (largest * available))
+    parts = max(min(rounds * available, count // smallest), -(-count // largest), 1)
     return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
 
 

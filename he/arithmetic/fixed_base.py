@@ -71,7 +71,7 @@ class FixedBase:
         steps = ring.from_ints(squares)
 
         # A few places at a time: enough to fill the lanes, and little memory beside the table.
-        group = max(1, 4096 >> window)
+        group = max(1, 16384 >> window)
         table = ring.empty(places << window, split=True)
         for first in range(0, places, group):
             here = np.arange(first, min(first + group, places))

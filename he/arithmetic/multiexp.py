@@ -18,7 +18,7 @@ import numpy as np
 from he.arithmetic.ring import Elements, Indices, Ring
 
 # Terms handled at once, so that their buckets stay in the processor's cache.
-_GROUP_TERMS = 1 << 16
+_GROUP_TERMS = 1 << 17
 _PLACES = 64
 # Splitting a base costs about two products, and finishing a bucket of split bases half a product.
 _SPLIT_USES = 12
@@ -118,10 +118,10 @@ def _rows(
 
 
 def _sorted(keys: Indices, columns: Indices) -> tuple[Indices, Indices]:
-    """Both, in the order of the keys. Packed pairs sort several times quicker than by argsort."""
-    bits = int(columns.max()).bit_length()
-    pairs = np.sort(keys << bits | columns)
-    return pairs >> bits, pairs & ((1 << bits) - 1)
+    """Both, in the order of the keys. NumPy sorts 16-bit pieces by radix, which is quickest."""
+    shifts = range(0, int(keys.max()).bit_length(), 16)
+    order = np.lexsort([(keys >> shift).astype(np.uint16) for shift in shifts])
+    return keys[order], columns[order]
 
 
 def _digits(
@@ -168,9 +168,7 @@ def _first_window(values: np.ndarray, counts: Indices) -> int:
         )
         return terms @ (whole + (top > 0)) + 1.2 * filled
 
-    # A bucket's row, place and digit must fit 63 bits beside the index of a base, of at most 32.
-    room = 25 - len(counts).bit_length()
-    return min(range(1, min(len(terms) - 1, int(np.log2(row_terms)) + 2, room) + 1), key=cost)
+    return min(range(1, min(len(terms), int(np.log2(row_terms)) + 3)), key=cost)
 
 
 def _filled(terms: np.ndarray, buckets: np.ndarray | float) -> np.ndarray:

@@ -1,0 +1,90 @@
+"""One Dask worker of one core against two, on 127.0.0.1, with results checked.
+
+    python benchmarks/dask_scaling.py
+
+The scheduler and this process share the machine with the workers, so on two cores their own work
+counts against the two-worker run. Each worker builds its tables before the timing starts.
+"""
+
+import argparse
+import contextlib
+import functools
+import statistics
+import time
+
+import numpy as np
+from distributed import Client, LocalCluster
+from peers import alternate
+
+import he
+import psi
+
+
+def jobs(size):
+    """Each job, with a check of its result."""
+    public, private = he.generate_keypair()
+    random = np.random.default_rng(0)
+    x, matrix = random.integers(-(2**23), 2**23, size), random.integers(-255, 256, (100, size))
+    c, few, ids = private.encrypt(x), size // 3, 3 * size
+
+    def intersect():
+        server, client = psi.Server(range(ids)), psi.Client(range(ids // 2, ids // 2 + ids))
+        return client.finish(server.respond(client.request(server.setup())))
+
+    return {
+        f"Encrypt {size:,} values": (
+            lambda: public.encrypt(x),
+            lambda result: private.decrypt(result.sum()) == x.sum(),
+        ),
+        f"Decrypt {few:,} values": (
+            lambda: private.decrypt(c[:few]),
+            lambda result: (result == x[:few]).all(),
+        ),
+        f"100 × {size:,} matrix product": (
+            lambda: matrix @ c,
+            lambda result: (private.decrypt(result) == matrix @ x).all(),
+        ),
+        f"Intersect {ids:,} IDs a side": (intersect, lambda result: len(result) == ids - ids // 2),
+    }
+
+
+@contextlib.contextmanager
+def start(workers):
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with (
+        LocalCluster(n_workers=workers, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def measure(client, job, check):
+    with he.parallel.cluster(client):
+        job()
+        begin = time.perf_counter()
+        result = job()
+        seconds = time.perf_counter() - begin
+    if not check(result):
+        raise SystemExit("The cluster returned a wrong result.")
+    return seconds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--size", type=int, default=60_000, help="values in a batch")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+
+    with start(1) as one, start(2) as two:
+        print("| Job | One worker | Two workers | Speed-up |\n|---|---|---|---|")
+        for title, job in jobs(options.size).items():
+            runs = {
+                "one worker": functools.partial(measure, one, *job),
+                "two workers": functools.partial(measure, two, *job),
+            }
+            slow, fast = map(statistics.median, alternate(runs, options.rounds).values())
+            print(f"| {title} | {slow:.2f} s | {fast:.2f} s | {slow / fast:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

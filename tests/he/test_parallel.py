@@ -1,0 +1,40 @@
+import itertools
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import he
+from he import parallel
+
+
+def test_nested_maps_keep_their_order_and_do_not_deadlock():
+    def inner(base, count):
+        return parallel.run(pow, base, range(count))
+
+    assert parallel.run(inner, 2, range(40)) == [[2**e for e in range(n)] for n in range(40)]
+
+
+@given(count=st.integers(0, 10**5), smallest=st.integers(1, 100), room=st.integers(0, 5000))
+def test_batches_cover_everything_once(count, smallest, room):
+    parts = parallel.split(count, smallest, smallest + room)
+    assert (parts[0].start, parts[-1].stop) == (0, count)
+    assert all(left.stop == right.start for left, right in itertools.pairwise(parts))
+    assert max(part.stop - part.start for part in parts) <= smallest + room
+
+
+def test_the_back_end_can_be_forced_but_not_misspelt(monkeypatch):
+    monkeypatch.setenv("VFL_BACKEND", " Portable")
+    assert he.backend.name() == "portable"
+    monkeypatch.setenv("VFL_BACKEND", "gmp")
+    with pytest.raises(he.BackendError, match="VFL_BACKEND"):
+        he.backend.name()
+
+
+def test_a_cpu_without_the_instructions_gets_the_portable_back_end(monkeypatch):
+    monkeypatch.setattr(he.backend, "has_ifma", lambda: False)
+    monkeypatch.delenv("VFL_BACKEND", raising=False)
+    assert he.backend.name() == "portable"
+    monkeypatch.setenv("VFL_BACKEND", "ifma")
+    with pytest.raises(he.BackendError, match="not available"):
+        he.backend.name()
