@@ -1,0 +1,149 @@
+"""An audit as tables for the terminal, and as a page with the same tables and charts."""
+
+import textwrap
+from pathlib import Path
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from vfl.audit import Audit
+from vfl.audit.findings import FALSE_ALARMS, Finding
+from vfl.audit.horizontal import TABLE_EPSILON, Tradeoff
+from vfl.report import Page
+
+SCALE = (
+    "Each figure is the AUC of a party's guesses at its partners' secrets: 0.50 is a coin toss, "
+    "and 1.00 gets every one right. The baseline is the same attempt on the final model alone, "
+    "which any way of training would give. The limit adds what blind guessing gains once in "
+    f"{1 / FALSE_ALARMS:,.0f} audits."
+)
+_VERTICAL, _HORIZONTAL = "Vertical training", "Federated averaging"
+# The fields of a finding that each table shows, by their headings.
+_COLUMNS = {
+    _VERTICAL: {"Textbook": "unprotected", "Ours": "ours"},
+    _HORIZONTAL: {
+        "Bare": "unprotected",
+        "Secure sum": "ours",
+        f"Epsilon {TABLE_EPSILON:g}": "private",
+    },
+}
+_COLOURS = {"unprotected": "C1", "ours": "C0", "private": "C2"}
+_NO_SAMPLER = "Differential privacy was not tried. Add it with: pip install 'vfl-toolkit[dp]'"
+_LIMITS = (
+    "These are the known leaks, tried on one generated table each by parties that follow the "
+    "protocol. Passing them is no proof, and no substitute for an outside review.",
+    "A sum over all rows still says a little about each row, and more as the rows get fewer. The "
+    "vertical checks run at the row guard's limit, where that shows as a small gain over the "
+    "baseline. It is larger against a host with a single column, and with --allow few-rows.",
+    "The baseline is itself a disclosure: a model tells something of the rows that it was trained "
+    "on. It also counts what holds for people in general, such as how the parties' columns "
+    "correlate: every attempt is given that, and gradients do show it.",
+    "Matching IDs, scorecard bins, holdouts and prediction are not tried here. The security page "
+    "says what each of them shows.",
+)
+
+
+def verdict(audit: Audit) -> str:
+    if leaks := audit.leaks:
+        names = "; ".join(leak.name.lower() for leak in leaks)
+        return f"Against this toolkit, these beat the final model by more than chance: {names}."
+    return "Against this toolkit, no attempt beat the final model by more than chance."
+
+
+def print_audit(audit: Audit) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print(SCALE)
+    for title, findings in _parts(audit).items():
+        header, rows = _sheet(title, findings)
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for position, name in enumerate(header):
+            table.add_column(name, justify="right" if position else "left", overflow="fold")
+        for row in rows:
+            table.add_row(*row)
+        console.print(f"\n{title}", style="bold")
+        console.print(table)
+    if len(audit.tradeoff) == 1:
+        console.print(_NO_SAMPLER)
+
+
+def write_page(path: Path, audit: Audit) -> None:
+    page = Page("Privacy audit", "Known leaks, tried on generated data on this machine")
+    page.note(verdict(audit))
+    page.paragraph(
+        "This toolkit's protocols were run with real keys. Each attempt works from the messages "
+        f"that one party received, and from what that party holds. {SCALE}"
+    )
+    for title, findings in _parts(audit).items():
+        page.heading(title)
+        page.table(*_sheet(title, findings))
+        _chart(page, title, findings)
+        if title == _HORIZONTAL:
+            _tradeoff(page, audit.tradeoff)
+        page.bullets(f"{finding.name}. {finding.method}" for finding in findings)
+    page.heading("What this does not show")
+    page.bullets(_LIMITS)
+    page.write(path)
+
+
+def _parts(audit: Audit) -> dict[str, list[Finding]]:
+    return {_VERTICAL: audit.vertical, _HORIZONTAL: audit.horizontal}
+
+
+def _sheet(title: str, findings: list[Finding]) -> tuple[list[str], list[list[str]]]:
+    rows = []
+    for finding in findings:
+        figures = [getattr(finding, field) for field in _COLUMNS[title].values()]
+        figures += [finding.baseline, finding.baseline + finding.margin]
+        cells = ["-" if value is None else f"{value:.2f}" for value in figures]
+        rows.append([finding.name, *cells, "holds" if finding.holds else "LEAKS"])
+    return ["Leak", *_COLUMNS[title], "Baseline", "Limit", "Result"], rows
+
+
+def _chart(page: Page, title: str, findings: list[Finding]) -> None:
+    places, columns = np.arange(len(findings)), _COLUMNS[title]
+    caption = "Bars start at a coin toss. The grey band runs from the baseline to the limit."
+    with page.plot("What each attempt recovers", y="AUC", caption=caption) as axes:
+        width = 0.8 / len(columns)
+        for at, (label, field) in enumerate(columns.items()):
+            values = np.array([getattr(finding, field) for finding in findings], dtype=float)
+            if not np.isnan(values).all():
+                centres = places - 0.4 + (at + 0.5) * width
+                axes.bar(centres, values - 0.5, width, 0.5, label=label, color=_COLOURS[field])
+        margins, baselines = zip(*((each.margin, each.baseline) for each in findings), strict=True)
+        axes.bar(places, margins, 0.9, baselines, color="C4", alpha=0.35, label="Baseline")
+        axes.set_xticks(places, [textwrap.fill(each.name, 10) for each in findings], fontsize=8.5)
+        axes.set_ylim(0.48, 1.0)
+        axes.grid(False, axis="x")
+        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=min(len(columns) + 1, 3))
+
+
+def _tradeoff(page: Page, tradeoff: list[Tradeoff]) -> None:
+    *private, exact = tradeoff
+    if not private:
+        page.note(_NO_SAMPLER)
+        return
+    curves = {"accuracy": "Model accuracy", "membership": "Membership", "inversion": "Inversion"}
+    caption = (
+        "Dotted lines are without differential privacy. The stores are small, which helps the "
+        "attempts and also makes privacy dear: more rows lose less accuracy."
+    )
+    with page.plot("Accuracy against epsilon", "Epsilon", "Accuracy or AUC", caption) as axes:
+        epsilons = np.array([point.epsilon for point in private])
+        for field, label in curves.items():
+            values = [getattr(point, field) for point in private]
+            (line,) = axes.plot(epsilons, values, "o-", label=label)
+            axes.axhline(getattr(exact, field), color=line.get_color(), linestyle=":", linewidth=1)
+        axes.set_xscale("log")
+        axes.set_xticks(epsilons)
+        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    page.table(
+        ["Epsilon", "Model accuracy", "Membership AUC", "Inversion AUC"],
+        [
+            [f"{point.epsilon:g}" if point.epsilon else "none"]
+            + [f"{getattr(point, field):.2f}" for field in curves]
+            for point in tradeoff
+        ],
+        folded="The figures by epsilon",
+    )

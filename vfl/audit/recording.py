@@ -1,0 +1,148 @@
+"""Real runs of both protocols over in-memory channels, recorded as one party sees them."""
+
+import asyncio
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import he
+from protocols import fedavg
+from protocols.aggregation.fixed_point import FixedPoint
+from protocols.aggregation.masking import MASKED
+from protocols.aggregation.roster import Roster
+from protocols.aggregation.sums import BARE, TOTAL, Member, Method, serve
+from protocols.channel import Channel, memory_pair, together
+from protocols.hosts import Seat
+from protocols.messages import Message
+from protocols.progress import SILENT, Progress
+from protocols.training import conversation
+from protocols.training.conversation import Plan, State, Target, Trainer
+from protocols.training.design import Design, column_bits
+from protocols.training.families import LOGISTIC
+from vfl.horizontal.learners import Linear
+from vfl.horizontal.pool import Pool
+from vfl.horizontal.rounds import Rounds
+from vfl.link import Link, run_locally
+
+KEY_BITS = 2048
+PENALTY = 1.0  # that of the default --C
+
+
+@dataclass
+class View:
+    """One party's side of vertical training. Weights and sums end with the intercept's."""
+
+    design: Design
+    received: dict[Message, list[bytes]] = field(default_factory=lambda: defaultdict(list))
+    weights: list[np.ndarray] = field(default_factory=list)  # its own, in each pass
+    sums: list[np.ndarray] = field(default_factory=list)  # as received, less its own masks
+    final: np.ndarray = field(init=False)  # its half of the model
+
+    @property
+    def scores(self) -> np.ndarray:
+        """Its partial scores, rows by passes."""
+        return self.design.columns @ np.transpose(self.weights)
+
+    def tap(self, direction: str, kind: Message, data: bytes) -> None:
+        if direction == "received":
+            self.received[kind].append(data)
+
+    def watch(self, weights: np.ndarray, sums: np.ndarray) -> None:
+        self.weights.append(weights)
+        self.sums.append(sums)
+
+
+def record_training(
+    guest: np.ndarray, host: np.ndarray, labels: np.ndarray, progress: Progress = SILENT
+) -> list[View]:
+    """Train on prepared columns with real keys, as `vfl train` does. The guest's view is first."""
+    plan = Plan(LOGISTIC, 1, [guest.shape[1], host.shape[1]], False, KEY_BITS)
+    bits = column_bits(LOGISTIC, len(labels))
+    keys = [he.generate_keypair(KEY_BITS)[1] for _ in range(2)]
+    views = [View(Design(x, bits, guest=x is guest, private=False)) for x in (guest, host)]
+
+    def trainer(party: int, channel: Channel) -> Trainer:
+        view, seat, shown = views[party], Seat([channel], party, 2), SILENT if party else progress
+        channel.tap = view.tap
+        return Trainer(seat, plan, view.design, keys[party], State(), _forget, shown, view.watch)
+
+    async def train() -> list[State]:
+        first, second = map(trainer, range(2), memory_pair())
+        target = Target(labels.astype(float), np.ones(len(labels)), PENALTY)
+        return await together(
+            conversation.train_as_guest(first, keys[0], [target]),
+            conversation.train_as_host(second),
+        )
+
+    for view, state in zip(views, asyncio.run(train()), strict=True):
+        view.final = view.design.scales * state.finished[0]
+    return views
+
+
+def _forget(state: State) -> None:
+    """An audit is never resumed."""
+
+
+@dataclass
+class CoordinatorView:
+    """The coordinator's side of federated averaging. The last axis is a model's parameters."""
+
+    vectors: np.ndarray  # stores by rounds: what each store sent, bare or masked
+    totals: np.ndarray  # rounds
+    final: np.ndarray
+
+
+def record_averaging(
+    stores: list[tuple[np.ndarray, np.ndarray]], rounds: int, method: Method, epsilon: float | None
+) -> CoordinatorView:
+    """The rounds of `vfl fedavg` on each store's scaled columns and labels, with no ledger."""
+    count, inputs = len(stores), stores[0][0].shape[1]
+    plan = fedavg.Plan(
+        stores=count,
+        per_round=count,
+        threshold=count // 2 + 1,
+        rounds=rounds,
+        aggregate=method,
+        epsilon=epsilon,
+    )
+    vectors: list[list[np.ndarray]] = [[] for _ in stores]
+    totals = []
+
+    def tap(store: int, channel: Channel, direction: str, kind: Message, data: bytes) -> None:
+        if channel.phase == "training" and kind in (BARE, MASKED):
+            vectors[store].append(_parameters(data, inputs + 1))
+        elif channel.phase == "training" and kind == TOTAL and store == 0:
+            totals.append(_parameters(data, inputs + 1))
+
+    async def coordinate(channels: list[Channel]) -> None:
+        for store, channel in enumerate(channels):
+            channel.tap = partial(tap, store, channel)
+        await serve(Roster(channels, plan.threshold), method, count)
+
+    def join(store: int, link: Link) -> np.ndarray:
+        def run(step: Any) -> Any:
+            return link.run(lambda _: step)
+
+        member = Member(link.run(_only), store + 1, plan.threshold, method)
+        pool, (columns, labels) = Pool(plan, member, run), stores[store]
+        learner = Linear(pool, columns, labels[:, None], sum(len(y) for _, y in stores), inputs)
+        weights = Rounds(pool, learner, SILENT).run(np.zeros(inputs + 1))
+        run(member.end())
+        return weights
+
+    parties = [partial(join, store) for store in range(count)]
+    _, final, *_ = run_locally([lambda link: link.run(coordinate), *parties])
+    return CoordinatorView(np.array(vectors), np.array(totals), final)
+
+
+async def _only(channels: list[Channel]) -> Channel:
+    return channels[0]
+
+
+def _parameters(data: bytes, count: int) -> np.ndarray:
+    """A vector on the wire, up to its scale. A loss and a count may follow the parameters."""
+    words = np.frombuffer(data, "<i8")
+    return FixedPoint(len(words) // count, 0).decode(words)[:count]
