@@ -137,6 +137,7 @@ def fit_alone(
     epsilon: float,
     delta: float = DEFAULT_DELTA,
     C: float = 1.0,
+    progress: Progress = SILENT,
 ) -> WholeModel:
     """A model of one party's own table, record-level private in every part, and in its ledger."""
     require_sampler()
@@ -155,7 +156,7 @@ def fit_alone(
     rows = Rows(table.take(labels.known), as_table({label: values[labels.known]}), label)
     plan = msgspec.structs.replace(plan, columns=list(rows.columns().values()))
     ledger.spend(table, epsilon, delta, run_id=plan.run_id, purpose="private model")
-    return tabular.fit(Pool(plan), rows, SILENT)[0]
+    return tabular.fit(Pool(plan), rows, progress)[0]
 
 
 class _Store:

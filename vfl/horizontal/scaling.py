@@ -4,19 +4,28 @@ import math
 
 import numpy as np
 
+from protocols.progress import Progress
 from vfl.horizontal.pool import Pool
 from vfl.preparation import Numeric
 
-_SCALING_SHARE = 0.2  # of the privacy budget
 _RADII = 4.0 ** np.arange(-15, 31)
 _UNSCALED_CAP = 4.0
 
 
-def agree_scaling(pool: Pool, columns: list[np.ndarray], rows: float) -> list[Numeric | None]:
-    """An unnamed rule for each column, or None for one that is constant. NaN is a gap."""
+def agree_scaling(
+    pool: Pool, columns: list[np.ndarray], rows: float, share: float, progress: Progress
+) -> list[Numeric | None]:
+    """An unnamed rule for each column, or None for one that is constant. NaN is a gap.
+
+    Under differential privacy this takes `share` of the budget.
+    """
     if not columns:
         return []
-    return _noisy(pool, columns, rows) if pool.private else _exact(pool, columns, rows)
+    return (
+        _noisy(pool, columns, rows, share, progress)
+        if pool.private
+        else _exact(pool, columns, rows)
+    )
 
 
 def _exact(pool: Pool, columns: list[np.ndarray], rows: float) -> list[Numeric | None]:
@@ -39,19 +48,20 @@ def _exact(pool: Pool, columns: list[np.ndarray], rows: float) -> list[Numeric |
     return rules
 
 
-def _noisy(pool: Pool, columns: list[np.ndarray], rows: float) -> list[Numeric | None]:
-    """Scaling with no bounds given, by closing in on each column twice.
+def _noisy(
+    pool: Pool, columns: list[np.ndarray], rows: float, share: float, progress: Progress
+) -> list[Numeric | None]:
+    """Scaling with no bounds given, by closing in on each column.
 
     A noisy histogram of distances from the centre gives a radius, and the noisy mean within that
-    radius gives a better centre. The second time finds the width of a column that lies far from
+    radius gives a better centre. Doing that again finds the width of a column that lies far from
     zero, such as a year. In each release a row adds at most 1 a column.
     """
 
-    def release(sums: list, share: float, bound: float = 1.0) -> tuple[np.ndarray, float]:
+    def release(sums: list, part: float) -> tuple[np.ndarray, float]:
         # At store level a whole store counts as one row.
         weight = 1 / max(1, len(columns[0])) if pool.plan.level == "store" else 1
-        bound *= math.sqrt(len(columns))
-        return pool.add_noisy(np.multiply(sums, weight), bound, _SCALING_SHARE * share)
+        return pool.add_noisy(np.multiply(sums, weight), math.sqrt(len(columns)), share * part)
 
     def offsets(at: int) -> np.ndarray:
         """The known values, from -1 to 1 within the radius."""
@@ -62,16 +72,27 @@ def _noisy(pool: Pool, columns: list[np.ndarray], rows: float) -> list[Numeric |
     centres, radii = np.zeros(len(columns)), np.full(len(columns), _UNSCALED_CAP)
     counts, noise = release([np.sum(~np.isnan(column)) for column in columns], 0.05)
     counts = np.maximum(np.minimum(counts, rows), 2 * noise)
-    for _ in range(2):
-        histograms, noise = release([_histogram(columns[at] - centres[at]) for at in places], 0.3)
-        radii = np.array([_radius(histograms[at], noise) or radii[at] for at in places])
-        sums, noise = release([offsets(at).sum() for at in places], 0.1)
+    passes = 1 if rows < 5 * noise else 2 if rows < 40 * noise else 3  # as many as the rows bear
+    found = np.zeros(len(columns), bool)
+    for _ in range(passes):
+        distances = [_histogram(columns[at] - centres[at]) for at in places]
+        histograms, noise = release(distances, 0.6 / passes)
+        for at in places:
+            if radius := _radius(histograms[at], noise):
+                radii[at], found[at] = radius, True
+        sums, noise = release([offsets(at).sum() for at in places], 0.2 / passes)
         # A shift that the noise could explain is shrunk away, and none leaves the radius.
         shifts = sums / counts * sums**2 / (sums**2 + noise**2)
         centres = centres + radii * np.clip(shifts, -1, 1)
     sums, noise = release([np.abs(offsets(at)).sum() for at in places], 0.15)
     # The mean distance bears noise better than the variance; for a bell curve they differ by 1.25.
     spreads = np.clip(1.25 * np.maximum(sums, 2 * noise) / counts, 1 / 16, 1)
+    if not found.all():
+        progress.notice(
+            f"At this epsilon the data is too little to find the scale of {np.sum(~found)} of "
+            f"{len(found)} columns of numbers. Those are taken to lie within ±{_UNSCALED_CAP:g}, "
+            "so the model may be poor. Rescale them by known constants, or raise --epsilon."
+        )
     return [
         Numeric("", centre, radius * spread, low=centre - radius, high=centre + radius)
         for centre, radius, spread in np.column_stack([centres, radii, spreads]).tolist()
@@ -89,9 +110,10 @@ def _histogram(offsets: np.ndarray) -> np.ndarray:
 def _radius(histogram: np.ndarray, noise: float) -> float | None:
     """The outermost radius that clearly holds rows, or None if the noise hides them all."""
     clear = np.flatnonzero(histogram > 4.5 * noise)
-    if not len(clear):
+    pairs = histogram[1:] + histogram[:-1]  # a column often straddles two radii
+    if not len(clear) and pairs.max() < 5.5 * noise:
         return None
-    top = clear[-1]
+    top = clear[-1] if len(clear) else pairs.argmax() + 1
     while top + 1 < len(histogram) and histogram[top + 1] > 2.5 * noise:
         top += 1
     return float(_RADII[top])

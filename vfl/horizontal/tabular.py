@@ -22,8 +22,8 @@ from vfl.tables.limits import check_size
 from vfl.tables.schema import left_out
 from vfl.whole_model import WholeModel
 
-# Shares of the privacy budget. Scaling takes its own, and the rounds take all that is left.
-_COUNT_SHARE, _CLASSES_SHARE, _LEVELS_SHARE = 0.01, 0.08, 0.1
+# Shares of the privacy budget. The rounds take all that is left.
+_COUNT_SHARE, _LABEL_SHARE, _SCALES_SHARE, _LEVELS_SHARE = 0.01, 0.08, 0.2, 0.1
 
 
 @dataclass
@@ -76,13 +76,17 @@ def fit(pool: Pool, rows: Rows, progress: Progress) -> tuple[WholeModel, History
         progress.notice(f"Left out {counted(int(np.sum(~known)), 'row')} with {why}.")
     table, values = rows.table.take(known), values[known]
     total = _count(pool, len(table))
-    preparation, unit = _agree_preparation(pool, table, values, total)
+    preparation = _agree_preparation(pool, table, total, progress)
     for notice in preparation.notices:
         progress.notice(notice)
 
     if plan.task == "linear":
+        (unit,) = agree_scaling(pool, [values], total, _LABEL_SHARE, progress)
+        if unit is None:
+            raise InputError("The label is the same in every row, so there is nothing to learn.")
         targets = unit.encode(values)
     else:
+        unit = Numeric(rows.label, 0.0, 1.0)
         targets = np.eye(len(classes))[values][:, 1 if plan.task == "binary" else 0 :]
     check_size("The prepared table", len(table), len(preparation.names))
     learner = Linear(pool, preparation.transform(table), targets, total, len(preparation.features))
@@ -122,7 +126,7 @@ def _agree_classes(pool: Pool, rows: Rows) -> tuple[list[str], np.ndarray]:
     if not (names := _given_classes(plan)):
         if pool.private:
             # In folded form: how a class is first spelled depends on a single row.
-            mine = [column.levels[at] for at in pool.common([column.counts()], _CLASSES_SHARE)[0]]
+            mine = [column.levels[at] for at in pool.common([column.counts()], _LABEL_SHARE)[0]]
         else:
             first = np.unique(column.codes, return_index=True)[1]
             mine = [tidy(text) for text in rows.labels.text(rows.label)[first]]
@@ -147,21 +151,16 @@ def _count(pool: Pool, rows: int) -> float:
     return max(float(count), 2 * noise, 1.0)
 
 
-def _agree_preparation(
-    pool: Pool, table: Table, labels: np.ndarray, total: float
-) -> tuple[Preparation, Numeric]:
-    """The preparation of the features, and the scaling of a linear model's label."""
+def _agree_preparation(pool: Pool, table: Table, total: float, progress: Progress) -> Preparation:
     plan = pool.plan
     numbers = {
         name: read_numbers(table, name, kind == "date")
         for name, kind in plan.columns
         if kind in ("number", "date")
     }
-    columns = [column.values for column in numbers.values()] + [labels] * (plan.task == "linear")
-    rules = agree_scaling(pool, columns, total)
-    unit = rules.pop() if plan.task == "linear" else Numeric("", 0.0, 1.0)
-    if unit is None:
-        raise InputError("The label is the same in every row, so there is nothing to learn.")
+    rules = agree_scaling(
+        pool, [c.values for c in numbers.values()], total, _SCALES_SHARE, progress
+    )
     features: dict[str, Numeric | Categorical] = {
         name: replace(rule, source=name, dates=column.dates, style=column.style)
         for (name, column), rule in zip(numbers.items(), rules, strict=True)
@@ -181,7 +180,7 @@ def _agree_preparation(
     if not features:
         raise InputError(" ".join(["No column is left to train on.", *notices[:3]]))
     ordered = [features[name] for name, _ in plan.columns if name in features]
-    return Preparation(ordered, notices, table.names), unit
+    return Preparation(ordered, notices, table.names)
 
 
 def _agree_levels(pool: Pool, table: Table, names: list[str]) -> dict[str, Categorical]:

@@ -1,0 +1,124 @@
+"""Built-in models against scikit-learn on the pooled rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import vfl
+from protocols.aggregation import sums
+from protocols.errors import InputError
+from tests.support.stores import federate
+from vfl import ledger
+from vfl.link import run_locally
+
+BREAST = load_breast_cancer(as_frame=True).frame
+
+
+def split(frame, by):
+    frame = frame.sort_values(by, kind="stable")
+    first, second = int(0.6 * len(frame)), int(0.93 * len(frame))
+    return [frame[:first], frame[first:second], frame[second:]]
+
+
+def pooled(frame, model):
+    X = frame.drop(columns="target")
+    return X, make_pipeline(StandardScaler(), model).fit(X, frame.target)
+
+
+@pytest.mark.parametrize(
+    ("frame", "by", "options", "tolerance"),
+    [
+        (BREAST, "mean radius", {}, 0.001),
+        (BREAST, "target", {"C": 0.1}, 0.001),
+        (BREAST, "mean radius", {"aggregate": "paillier", "rounds": 25}, 0.003),
+        (BREAST, "mean texture", {"keep": 0.25}, 0.02),
+        (BREAST, "symmetry error", {"per_round": 2}, 0.02),
+        (load_wine(as_frame=True).frame, "target", {"task": "multiclass"}, 0.001),
+    ],
+    ids=["sorted", "one class a store", "paillier", "sparse", "subsets", "softmax"],
+)
+def test_unlike_stores_reach_the_pooled_classifier(frame, by, options, tolerance):
+    coordinator, *stores = federate(split(frame, by), "target", **options)
+    X, plain = pooled(frame, LogisticRegression(C=options.get("C", 1), tol=1e-8, max_iter=1000))
+    assert np.abs(stores[0].model.predict_proba(X) - plain.predict_proba(X)).mean() < tolerance
+    assert all(store.model == stores[0].model for store in stores)
+    assert coordinator.model == (None if "aggregate" in options else stores[0].model)
+    assert set(coordinator.history.attendance) == {options.get("per_round", 3)}
+
+
+def test_ridge_regression_in_any_unit():
+    frame = load_diabetes(as_frame=True, scaled=False).frame
+    frame = frame.assign(target=frame.target * 1e9, age=frame.age + 1e9, bp=frame.bp * 1e-12)
+    model = federate(split(frame, "bmi"), "target", task="linear")[1].model
+    X, plain = pooled(frame, Ridge())
+    assert np.abs(model.predict(X) - plain.predict(X)).max() < 0.01 * frame.target.std()
+
+
+def shop(seed, towns):
+    rng = np.random.default_rng(seed)
+    columns = {
+        "town": rng.choice(towns, 120),
+        "name": [f"customer {seed} {row}" for row in range(120)],
+        "bill": np.where(rng.random(120) < 0.1, np.nan, rng.normal(80, 20, 120)),
+        "branch": seed,
+        "member": rng.choice([1, np.nan], 120),
+        "same": 7,
+        "y": rng.choice(["Yes", "No"], 120),
+    }
+    return pd.DataFrame(columns)
+
+
+def test_scales_and_categories_are_agreed_without_showing_a_stores_rows():
+    shops = [shop(0, ["Chengdu", "西安"]), shop(1, [" chengdu", "Lhasa"]), shop(2, ["Wuhan"])]
+    shops[0].loc[:3, "town"] = "a hamlet"
+    shops[1] = shops[1].rename(columns=str.upper)[[name.upper() for name in shops[1]][::-1]]
+    seen = []
+    outcome = federate(shops, rounds=2, tap=lambda *message: seen.append(message))[1]
+
+    features = {feature.source.lower(): feature for feature in outcome.model.preparation.features}
+    assert set(features) == {"town", "bill", "branch", "member"}
+    assert features["town"].levels == ["chengdu", "lhasa", "wuhan", "西安"]
+    assert features["bill"].mean == pytest.approx(
+        np.nanmean([shops[0].bill, shops[1].BILL, shops[2].bill]), rel=1e-12
+    )
+    assert outcome.model.classes == ["No", "Yes"]
+    received = [(kind, data) for way, kind, data in seen if way == "received"]
+    assert sums.BARE not in dict(received)
+    early = b"".join(data for kind, data in received if kind.name != "whole model")
+    assert b"wuhan" not in early
+    assert not any(word in data for *_, data in seen for word in (b"hamlet", b"customer"))
+
+
+def test_hundreds_of_categories_are_all_found():
+    towns = [[f"town {store * 50 + town}" for town in range(90)] * 10 for store in range(3)]
+    tables = [{"town": names, "y": np.arange(900) % 2} for names in towns]
+    (feature,) = federate(tables, rounds=1)[1].model.preparation.features
+    assert feature.levels == sorted({name for names in towns for name in names})
+
+
+def test_bare_arrays_and_a_chosen_positive_class():
+    X, y = load_breast_cancer(return_X_y=True)
+    stores = [lambda link, k=k: vfl.FedAvg().join(link, X[k::2], y[k::2]) for k in range(2)]
+    outcome = run_locally([vfl.FedAvg(rounds=5, positive=0).coordinate, *stores])[1]
+    assert outcome.model.classes == ["1", "0"]
+    assert (outcome.model.predict(X).astype(int) == y).mean() > 0.95
+    assert "each can infer the other's update" in outcome.notices[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda frame: frame.drop(columns="bill"), "only 1 of 2 have 'bill'"),
+        (lambda frame: frame.assign(bill="high"), "'bill' is a category at one and a number"),
+        (lambda frame: frame.assign(y=np.arange(120) / 7), "--task linear"),
+        (lambda frame: frame.assign(y=None), "empty in every row"),
+    ],
+)
+def test_stores_that_do_not_fit_are_refused_before_anything_is_spent(change, words):
+    with pytest.raises(InputError, match=words):
+        federate([shop(0, ["a"]), change(shop(1, ["a"]))], epsilon=1)
+    assert ledger.all_spends() == []
