@@ -60,8 +60,10 @@ def as_text(value: Any) -> str:
 
 def text_array(cells: np.ndarray) -> np.ndarray:
     """A column as text, whatever it holds."""
-    if cells.dtype.kind in "TUiu":
-        return cells.astype(TEXT, copy=False)
+    if cells.dtype == TEXT:  # astype would copy it, since each such array has its own dtype object
+        return cells
+    if cells.dtype.kind in "Uiu":
+        return cells.astype(TEXT)
     return np.array(list(map(as_text, cells.tolist())), dtype=TEXT)
 
 

@@ -40,6 +40,11 @@ def test_ids_are_text():
     assert column(*ids).ids(["x"]).tolist() == ids
 
 
+def test_ids_are_not_copied(tmp_path):
+    table = read(tmp_path, "id\na\n")
+    assert np.shares_memory(table.ids("id"), table.source.cells[0])
+
+
 def test_ids_of_several_columns():
     ids = as_table({"a": ["ab", "a", "x"], "b": ["c", "bc", 1]}).ids(["a", "b"])
     assert list(ids) == [("ab", "c"), ("a", "bc"), ("x", "1")]
