@@ -61,7 +61,10 @@ class Advice:
                     "among this many columns. Leave out columns, or find more rows."
                 )
             if columns.shared > 1:
-                reasons.append("Columns with the same name will count as different columns.")
+                reasons.append(
+                    "Columns with the same name will count as different columns. If they are the "
+                    "same, and the IDs are only row numbers, use `vfl fedavg`."
+                )
         elif self.kind == "horizontal":
             reasons = ["You record the same things, so more rows are what you can gain."]
             if not self._same_columns:

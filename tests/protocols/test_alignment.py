@@ -79,7 +79,7 @@ def test_order_depends_only_on_the_shared_ids(protocol):
 
 
 @pytest.mark.parametrize("count_only", [False, True])
-def test_streams_of_many_chunks(monkeypatch, count_only):
+def test_streams_of_many_chunks(monkeypatch, backend, count_only):
     monkeypatch.setattr("psi.ecdh.CHUNK_SIZE", 7)
     parties = run(
         Party(names(100), count_only=count_only), Party(names(60, 190), count_only=count_only)

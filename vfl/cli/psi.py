@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 Outcome = tuple[dict[str, Any], list[str]]  # the summary, and the same in words
 
+_CLIENT_SILENCE = 10.0  # seconds after which a lost client makes way for those that wait
+
 
 @dataclass
 class Options:
@@ -219,7 +221,10 @@ def _serve(options: Options, path: Path, link: common.LinkOptions) -> Outcome:
 def _serve_one(link: Link, stored: "Prepared") -> int:
     from protocols.alignment import serve
 
-    return link.run(lambda ends: serve(ends[0], stored, hub=link.listening, progress=PROGRESS))
+    return link.run(
+        lambda ends: serve(ends[0], stored, hub=link.listening, progress=PROGRESS),
+        survive=_CLIENT_SILENCE if link.listening else None,
+    )
 
 
 def _partner_command(columns: list[str], settings: "Options | Matching") -> list[str]:

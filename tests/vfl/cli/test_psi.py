@@ -6,7 +6,7 @@ import stat
 import pytest
 
 import vfl.cli
-from tests.support.processes import Party, link_flags, run_parties
+from tests.support.processes import Party, link_flags, run_parties, run_vfl
 
 
 @pytest.fixture(autouse=True)
@@ -134,6 +134,17 @@ def test_a_prepared_set_serves_clients_in_turn_and_outlives_a_bad_one(folder, ca
         summary = server.finish().ok().summary
     assert (summary["shared"], sorted(summary["partner_ids"])) == (None, [3, 10])
     assert sorted(row[0] for row in read("b-rows")[1:]) == ["c0", "c1", "c2"]
+
+
+def test_a_killed_client_does_not_take_the_next_one_with_it():
+    assert vfl.cli.run([*numbered("big", 50), "--prepare", "set"]) == 0
+    listen, connect = link_flags()
+    with Party(["psi", "--prepared", "set", "--clients", 1, *listen]) as server:
+        slow = {"VFL_BACKEND": "portable"}
+        with Party([*numbered("a", 50_000), "--out", "o", *connect], env=slow) as doomed:
+            doomed.wait_for("Matching")
+        assert run_vfl(*numbered("b", 45, 60), "--out", "o", *connect).ok().summary["shared"] == 5
+        assert "A client was not served" in server.finish().ok().stderr
 
 
 @pytest.mark.parametrize(
