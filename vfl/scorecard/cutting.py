@@ -15,6 +15,7 @@ MIN_ROWS = 2 * MIN_PER_CLASS
 QUANTILES = 20
 MAX_LEVELS = 50
 MAX_COLUMNS = 1000
+_ROWS_A_BIN = 15  # over all columns, which keeps a typical row well within the cap on leverage
 
 
 @dataclass
@@ -38,7 +39,7 @@ def cut_columns(table: Table) -> tuple[list[Cut], list[str]]:
             f"{MAX_COLUMNS:,} a party. Leave some columns out."
         )
     share = max(1, len(types))
-    allowance = min(len(table) // (MIN_SINGLED_OUT * share), MAX_FINE_BINS // (2 * share))
+    allowance = min(len(table) // (_ROWS_A_BIN * share), MAX_FINE_BINS // (2 * share))
     cuts = [_cut(each, each.read(table), max(2, allowance)) for each in types]
 
     safe, changes = [], {}
