@@ -10,7 +10,8 @@ import numpy as np
 
 from he import parallel
 
-_BLOCK = 1 << 20  # bounds temporary arrays
+_BLOCK = 1 << 16  # keeps temporary arrays in the cache
+_LARGEST_BUCKET = 32
 
 
 def from_items(items: Iterable[bytes], width: int) -> np.ndarray:
@@ -25,7 +26,7 @@ def random_order(count: int, seed: bytes | None = None) -> np.ndarray:
     """A permutation drawn from the seed, or else from the operating system's randomness."""
     seed = os.urandom(32) if seed is None else seed
     keys = hashlib.shake_256(b"vfl/v1/psi/shuffle" + seed).digest(8 * count)
-    return np.argsort(np.frombuffer(keys, "<u8"))
+    return _sort(np.frombuffer(keys, "<u8"))[0]
 
 
 def in_batches(
@@ -46,9 +47,8 @@ def distinct(array: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarr
     Returns the first position of each distinct row, in byte order, and for every position its index
     in that list, or -1 if it is not in `among`.
     """
-    keys = _prefixes(array)[among]
-    order = among[np.argsort(keys)]
-    keys.sort()
+    order, keys = _sort(_prefixes(array)[among])
+    order = among[order]
     fresh = np.ones(len(order), bool)
     tied = np.flatnonzero(keys[1:] == keys[:-1])
     del keys
@@ -59,38 +59,63 @@ def distinct(array: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarr
         fresh[tied + 1] = ~_equal(array, order[tied], array, order[tied + 1])
     ranks = np.full(len(array), -1)
     ranks[order] = np.cumsum(fresh) - 1
-    return np.minimum.reduceat(order, np.flatnonzero(fresh)), ranks
+    return order[fresh], ranks
 
 
 def find(needles: np.ndarray, haystack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The positions of the needles that are rows of `haystack`, and one such row for each."""
-    nothing = np.empty(0, np.int64)
+    found, where = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     if not len(haystack):
-        return nothing, nothing
-    keys = _prefixes(haystack)
-    order = np.argsort(keys)
-    keys.sort()
-    if (keys[1:] == keys[:-1]).sum() > 64:
-        # Honest tags are random. Sorting whole rows bounds the time that other ones can take.
-        order = np.argsort(_opaque(haystack))
-        places = order[np.searchsorted(_opaque(haystack)[order], _opaque(needles)) % len(order)]
-        hits = np.flatnonzero(_equal(needles, np.arange(len(needles)), haystack, places))
-        return hits, places[hits]
-    found, where = [nothing], [nothing]
-    for start in range(0, len(needles), _BLOCK):
-        wanted = _prefixes(needles[start : start + _BLOCK])
-        asked = np.argsort(wanted)  # sorted queries walk through memory in order
-        wanted = wanted[asked]
-        asked += start
-        places = np.searchsorted(keys, wanted)
-        while len(asked):  # one round for each row that shares a prefix
-            live = (places < len(keys)) & (keys.take(places, mode="clip") == wanted)
-            asked, wanted, places = asked[live], wanted[live], places[live]
-            same = _equal(needles, asked, haystack, order[places])
-            found.append(asked[same])
-            where.append(order[places[same]])
-            asked, wanted, places = asked[~same], wanted[~same], places[~same] + 1
+        return found[0], where[0]
+    order, keys = _sort(_prefixes(haystack))
+    # Tags are random, so their leading bits tell nearly where they lie among the sorted ones.
+    bits = len(keys).bit_length()
+    counts = np.bincount((keys >> (64 - bits)).view(np.int64), minlength=2**bits)
+    if counts.max() > _LARGEST_BUCKET:
+        return _find_by_bisection(needles, haystack)
+    starts = np.cumsum(counts) - counts
+    for first in range(0, len(needles), _BLOCK):
+        wanted = _prefixes(needles[first : first + _BLOCK])
+        asked = np.arange(first, first + len(wanted))
+        places = starts[(wanted >> (64 - bits)).view(np.int64)]
+        while len(asked):
+            seen = keys.take(places, mode="clip")
+            near = np.flatnonzero(seen == wanted)
+            rows = order.take(places[near], mode="clip")
+            same = _equal(needles, asked[near], haystack, rows)
+            found.append(asked[near[same]])
+            where.append(rows[same])
+            ahead = (seen <= wanted) & (places < len(keys))
+            ahead[near[same]] = False
+            live = np.flatnonzero(ahead)
+            asked, wanted, places = asked[live], wanted[live], places[live] + 1
     return np.concatenate(found), np.concatenate(where)
+
+
+def _find_by_bisection(needles: np.ndarray, haystack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`find`, slower, but no choice of rows makes it slower still."""
+    order = np.argsort(_opaque(haystack))
+    places = order[np.searchsorted(_opaque(haystack)[order], _opaque(needles)) % len(order)]
+    hits = np.flatnonzero(_equal(needles, np.arange(len(needles)), haystack, places))
+    return hits, places[hits]
+
+
+def _sort(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The stable order of random 64-bit keys, and the keys in that order.
+
+    NumPy sorts values twice as fast as it sorts positions, so each key carries its
+    position in its low bits. The few that then tie are put right afterwards.
+    """
+    low = np.uint64(2 ** len(keys).bit_length() - 1)
+    packed = keys & ~low
+    packed |= np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    close = (packed[1:] ^ packed[:-1]) <= low
+    tied = np.flatnonzero(np.append(close, False) | np.append(False, close))
+    packed &= low
+    order = packed.view(np.int64)
+    order[tied] = order[tied][np.argsort(keys[order[tied]], kind="stable")]
+    return order, keys[order]
 
 
 def _opaque(array: np.ndarray) -> np.ndarray:
@@ -109,5 +134,5 @@ def _equal(a: np.ndarray, a_rows: np.ndarray, b: np.ndarray, b_rows: np.ndarray)
     same = np.empty(len(a_rows), bool)
     for start in range(0, len(same), _BLOCK):
         part = slice(start, start + _BLOCK)
-        same[part] = _opaque(a)[a_rows[part]] == _opaque(b)[b_rows[part]]
+        same[part] = _opaque(a.take(a_rows[part], 0)) == _opaque(b.take(b_rows[part], 0))
     return same

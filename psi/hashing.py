@@ -32,7 +32,7 @@ def of_items(label: bytes, items: list[bytes], tuned: bool) -> np.ndarray:
 def of_rows(before: bytes, rows: np.ndarray, after: bytes, tuned: bool) -> np.ndarray:
     """The digest of each row between two constants."""
     if not tuned:
-        return of_items(before, [row + after for row in arrays.to_items(rows)], tuned)
+        return of_items(before, [row.tobytes() + after for row in rows], tuned)
     from psi.lanes import sha512
 
     zero_blocks = int(before.startswith(bytes(_BLOCK_BYTES)))  # hashed once for all rows

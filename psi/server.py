@@ -85,6 +85,8 @@ class Server:
         With `count_only`, servers that share a fresh random `shuffle_seed`, and keep it from the
         client, shuffle its answers alike. It can then count the IDs that all of them hold.
         """
+        if shuffle_seed is not None and len(shuffle_seed) < 16:
+            raise SettingError("A shuffle_seed needs 16 or more random bytes.")
         run, body = wire.unpack(Kind.HELLO, hello)
         size, key_name = self._terms.agree(body, self._limit)
         if key_name != wire.key_name(self._key.public):
