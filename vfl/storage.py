@@ -63,6 +63,19 @@ def write_atomic(path: PathLike, data: bytes | str, secret: bool = False) -> Non
         file.write(data.encode() if isinstance(data, str) else data)
 
 
+def read_bytes(path: PathLike, limit: int) -> bytes:
+    """A whole file, unless it is over `limit` bytes."""
+    try:
+        if os.path.getsize(path) > limit:
+            raise InputError(
+                f"{path} is over {limit >> 20:,} MB, which is the limit. "
+                "Check that it is the right file, and holds only what the job needs."
+            )
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
 def save(path: PathLike, struct: msgspec.Struct, secret: bool = False) -> None:
     """Store a struct as JSON under its format name and version."""
     stamp = _stamp_of(type(struct))
@@ -149,16 +162,8 @@ def _stamp_of(kind: Any) -> _Stamp:
 
 
 def _read(path: PathLike) -> bytes:
-    try:
-        if os.path.getsize(path) > MAX_STORED_BYTES:
-            raise StoredFileError(
-                f"{path} is over {MAX_STORED_BYTES >> 20} MB, more than any file that "
-                "vfl-toolkit stores. Check the path."
-            )
-        # Notepad adds a byte-order mark to a file that is merely opened and saved.
-        return Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    # Notepad adds a byte-order mark to a file that is merely opened and saved.
+    return read_bytes(path, MAX_STORED_BYTES).removeprefix(b"\xef\xbb\xbf")
 
 
 def _decode(path: PathLike, data: bytes, kind: type[Stored]) -> Stored:

@@ -119,6 +119,11 @@ def test_an_unwritable_output_is_found_early(path):
         storage.claim_file(path, path)
 
 
+def test_a_file_over_the_limit_is_not_read(path):
+    with pytest.raises(InputError, match="which is the limit"):
+        storage.read_bytes(path, path.stat().st_size - 1)
+
+
 def test_a_folder_without_a_model(tmp_path):
     with pytest.raises(InputError, match=r"no model\.json"):
         storage.model_format(tmp_path)

@@ -4,13 +4,12 @@ import glob
 import io
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from protocols.errors import InputError
-from vfl.storage import PathLike
+from vfl.storage import PathLike, read_bytes
 from vfl.tables.cells import TEXT, as_text, listed, quoted
 from vfl.tables.dates import ORDERS
 from vfl.tables.delimited import read_delimited
@@ -47,7 +46,7 @@ def read_table(
         if value is not None and value not in choices:
             raise InputError(f"{flag} is one of {listed(choices)}, not {quoted(value)}.")
     wanted = [id_columns] if isinstance(id_columns, str) else list(id_columns)
-    name, data = os.fspath(path), _read_bytes(path)
+    name, data = os.fspath(path), read_bytes(path, MAX_FILE_BYTES)
     if data.startswith(_WORKBOOKS):
         source = _read_workbook(name, data, wanted, sheet)
     elif data.startswith(_PARQUET) and b"\0" in data:
@@ -62,18 +61,6 @@ def read_table(
     source.decimal, source.date_order = decimal, date_order
     source.categorical = frozenset(map(table.position, categorical))
     return table
-
-
-def _read_bytes(path: PathLike) -> bytes:
-    try:
-        if os.path.getsize(path) > MAX_FILE_BYTES:
-            raise InputError(
-                f"{path} is over {MAX_FILE_BYTES >> 30} GB, which is the limit. "
-                "Keep only the rows and columns that the job needs."
-            )
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
 def _read_workbook(name: str, data: bytes, wanted: Sequence[str], sheet: str | None) -> Source:
