@@ -110,7 +110,7 @@ def _training(comparisons: list[Comparison]) -> Sheet:
     for one in comparisons:
         job, textbook = one.job, one.textbook
         rows += [
-            [_shape(job), "", "", "", "", ""],
+            [_shape(job)],
             line(_PLAIN, "", one.plain_seconds, 0, one.plain_accuracy),
             line(f"{_OURS}, {job.passes} passes", "", job.seconds, job.bytes, job.accuracy),
             line(_TEXTBOOK, SCALED, textbook.seconds, textbook.bytes, textbook.accuracy),
@@ -129,7 +129,7 @@ def _training(comparisons: list[Comparison]) -> Sheet:
 def _phases(comparisons: list[Comparison]) -> Sheet:
     rows = []
     for one in comparisons:
-        rows.append([_shape(one.job), "", ""])
+        rows.append([_shape(one.job)])
         rows += [
             [f"  {_OURS}: {name}", duration(phase.wall_seconds), byte_size(phase.bytes)]
             for name, phase in one.job.phases.items()
@@ -151,7 +151,7 @@ def _estimates(estimates: list[Estimate]) -> Sheet:
     for one in estimates:
         small, large = one.sampled_rows
         rows += [
-            [f"{_shape(one)}, from runs on {small:,} and {large:,} rows", ""],
+            [f"{_shape(one)}, from runs on {small:,} and {large:,} rows"],
             ["  passes", f"{SCALED}{one.passes}"],
             ["  CPU time of both parties", SCALED + duration(one.seconds)],
             ["  computing, both on this machine", SCALED + duration(one.compute_seconds)],
@@ -217,7 +217,8 @@ def _lines(axes: "Axes", points: Iterable[tuple[str, int, float]]) -> None:
     for label, line in lines.items():
         xs, ys = zip(*sorted(line), strict=True)
         axes.semilogy(xs, ys, marker="o", label=label)
-        axes.set_xticks(xs)
+        axes.set_xticks(xs, [f"{x:,}" for x in xs])
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
 
 
 def _shape(job: Job | Estimate) -> str:

@@ -40,6 +40,7 @@ def _learned(half: "Half", record: Record) -> list[str]:
         lines.insert(1, "Which of your IDs each single host has.")
     if not half.guest:
         lines.append("Your own weights, which predict the label as well as your columns allow.")
+        lines.append("How the loss fell, and a rough idea of how the labels are spread.")
     if half.points and half.guest:
         lines.append(f"The rows and positives in each bin of {partner}, without names or edges.")
     if half.points and not half.guest:
@@ -62,9 +63,11 @@ def _showed(half: "Half", record: Record) -> list[str]:
         )
     if half.guest:
         lines.append("The model's options, and sums of your labels against the hosts' columns.")
+        lines.append("How the loss fell, and a rough idea of how your labels are spread.")
     if half.guest and half.epsilon:
         lines.append(
-            f"Those sums carry noise that protects each label at epsilon {half.epsilon:g}."
+            f"Whatever depends on labels carries noise, at epsilon {half.epsilon:g}. "
+            "This report is not covered by that, so keep it to yourself."
         )
     if half.points and half.guest:
         lines.append("The number of positives in each bin of a host, once small bins are merged.")

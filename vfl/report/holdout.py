@@ -91,7 +91,6 @@ def _calibration(
             predicted, observed = grouped_means(values.ravel(), labels)
             axes.plot(predicted, observed, marker="o", label=title)
         axes.axline((labels.mean(), labels.mean()), slope=1, **_GUIDE)
-        axes.legend(loc="upper left")
 
 
 def _errors(page: Page, labels: np.ndarray, predictions: dict[str, np.ndarray]) -> None:

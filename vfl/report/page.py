@@ -69,17 +69,16 @@ class Page:
         bar: int | None = None,
         folded: str = "",
     ) -> None:
-        """A table. Numbers are formatted, and None is left blank.
+        """A table. Numbers are formatted, None is left blank, and a row of one cell is a heading.
 
         `bar` is the position of a column of numbers, formatted or not, to draw as bars too. With
         `folded`, the table opens on a click on that text.
         """
         given = [list(row) for row in rows]
         cells = [[_text(value) for value in row] for row in given]
-        numeric = [
-            all(_QUANTITY.fullmatch(row[column]) for row in cells) for column in range(len(header))
-        ]
-        bars = [] if bar is None else _bars([row[bar] for row in given])
+        full = [row for row in cells if len(row) == len(header)]
+        numeric = [all(_QUANTITY.fullmatch(row[at]) for row in full) for at in range(len(header))]
+        bars = [] if bar is None else _bars([row[bar] if row[bar:] else 0 for row in given])
         self._add(
             "table", header=header, rows=cells, numeric=numeric, bar=bar, bars=bars, folded=folded
         )

@@ -1,5 +1,6 @@
 """One party's report of a training run. It holds nothing that the party did not know already."""
 
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -112,8 +113,8 @@ def _coefficients(page: Page, half: "Half") -> None:
         page.paragraph("You gave no columns, so your half is the intercept alone.")
     else:
         page.paragraph(
-            f"The change in {_EFFECTS.get(half.task, 'the log odds')} for one standard deviation of "
-            "a number, or for having a category. The largest come first."
+            f"The change in {_EFFECTS.get(half.task, 'the log odds')} for one standard deviation "
+            "of a number, or for having a category. The largest come first."
         )
         single = len(weights) == 1
         header = ["Column", *(["Coefficient"] if single else _model_names(half))]
@@ -144,12 +145,12 @@ def _points(page: Page, half: "Half", binning: Binning) -> None:
         )
     base, *lines = points_table(half).rows
     page.paragraph(f"Your base points: {base.points:,.1f}.")
-    rows = [
-        [line.column, line.bin, line.rows, line.positives, line.woe, f"{line.points:+,.1f}"]
-        for line in lines
-    ]
+    rows: list[list] = []
+    for column, bins in groupby(lines, lambda line: line.column):
+        rows.append([column])
+        rows += [[b.bin, b.rows, b.positives, f"{b.woe:+.2f}", f"{b.points:+,.1f}"] for b in bins]
     if rows:
-        page.table(["Column", "Bin", "Rows", "Positives", "WoE", "Points"], rows, bar=5)
+        page.table(["Bin", "Rows", "Positives", "WoE", "Points"], rows, bar=4)
 
 
 def _preparation(page: Page, half: "Half", record: Record) -> None:

@@ -40,7 +40,7 @@ def page_of(text):
     page.bullets([text], text)
     page.facts({text: text})
     page.steps({text: text})
-    page.table([text, "value"], [[text, -1.5]], bar=1, folded=text)
+    page.table([text, "value"], [[text], [text, -1.5]], bar=1, folded=text)
     page.diagram(text, text, [Arrow(text, text, True, text, text)])
     with page.plot(text, caption=text) as axes:
         axes.plot([1, 2])
@@ -91,9 +91,11 @@ def test_plots_from_threads_equal_a_plot_made_alone():
 
 def test_tables_format_numbers_and_draw_bars_from_zero():
     page = Page("table")
-    page.table(["name", "value"], [["a", np.int64(3000)], ["b", -1000.2], ["c", None]], bar=1)
+    page.table(
+        ["name", "value"], [["group"], ["a", np.int64(3000)], ["b", -1000.2], ["c", None]], bar=1
+    )
     parsed = Parsed(page)
-    assert re.search(r"a\s+3,000\s+b\s+-1,000\s+c", parsed.text)
+    assert re.search(r"group\s+a\s+3,000\s+b\s+-1,000\s+c", parsed.text)
     assert [attributes["style"] for _, attributes in parsed.tags if "style" in attributes] == [
         "margin-left:25.0%;width:75.0%",
         "margin-left:0.0%;width:25.0%",
