@@ -246,17 +246,17 @@ def _plan(
 
 
 def _merge(parties: list[Settings]) -> dict[str, Any]:
-    """The strictest privacy that any party asks for. Other options must agree where given."""
+    """The smallest budget that any party asks for. Other options must agree where given."""
     chosen = {}
     for name in Settings.__struct_fields__:
         values = {getattr(party, name) for party in parties} - {None}
         if name == "delta":
             values = {p.delta or DEFAULT_DELTA for p in parties if p.epsilon is not None}
-        if len(values) > 1 and name not in ("epsilon", "delta", "level"):
+        if len(values) > 1 and name not in ("epsilon", "delta"):
             given = printable(" and ".join(sorted(map(str, values))), 100)
             raise _bad(f"The parties give different {_flag(name)}: {given}. Give it only once.")
         if values:
-            chosen[name] = max(values) if name == "level" else min(values)  # "store" > "record"
+            chosen[name] = min(values)
     return chosen
 
 

@@ -49,7 +49,9 @@ def die_before(stage, me, threshold, address, code):
             await send(kind, data)
 
         channel.send = send_or_die
-        await Member(channel, me, threshold, "masks").add(vector_of(me))
+        member = Member(channel, me, threshold, "masks")
+        await member.next_round()
+        await member.add(vector_of(me))
 
     link = vfl.connect(address, code=code)
     print("linked", file=sys.stderr)

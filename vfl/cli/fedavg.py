@@ -21,7 +21,9 @@ def _run(about: str, *names: str, metavar: str | None = None) -> Any:
 
 
 def _private(about: str, metavar: str | None = None) -> Any:
-    return Option(metavar=metavar, help=about, rich_help_panel="Privacy (the strictest rules)")
+    return Option(
+        metavar=metavar, help=about, rich_help_panel="Privacy (the smallest budget rules)"
+    )
 
 
 @dataclass

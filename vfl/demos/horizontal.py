@@ -17,9 +17,9 @@ from vfl.whole_model import WholeModel
 
 # Each branch's rows, its customers' usual age, and how often they come at each time of day.
 BRANCHES = {
-    "campus": (2500, 22, [0.05, 0.25, 0.70]),
-    "offices": (4000, 36, [0.85, 0.14, 0.01]),
-    "suburb": (1500, 52, [0.10, 0.89, 0.01]),
+    "campus": (2500, 22, [0.0, 0.2, 0.8]),
+    "offices": (4000, 36, [0.9, 0.1, 0.0]),
+    "suburb": (1500, 52, [0.0, 1.0, 0.0]),
 }
 LABEL = "returned"
 EPSILON = 3
@@ -75,7 +75,7 @@ def _customers(
     visits = rng.poisson(2.5, rows)
     wait = rng.gamma(3, 5, rows).round()
     score = 0.35 * visits - 0.06 * wait + 0.004 * bill + 0.02 * (age - 35) - 0.8
-    score += np.array([-0.4, 0.5, 1.0])[time]
+    score += np.array([-0.9, 0.0, 1.6])[time]
     return {
         "age": age,
         "time_of_day": np.array(["lunch", "dinner", "late"])[time],

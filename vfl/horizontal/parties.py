@@ -49,7 +49,7 @@ class FedAvg:
     """Federated averaging under secure aggregation, with optional differential privacy.
 
     The options are those of `vfl fedavg`, such as `FedAvg(rounds=20, epsilon=3)`. Any party may
-    give any: the strictest privacy rules, and the others must agree where given. The coordinator
+    give any: the smallest budget rules, and the others must agree where given. The coordinator
     listens for all stores and calls `coordinate`; each store connects and calls `join` or
     `join_with`.
     """

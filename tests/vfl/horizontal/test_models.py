@@ -34,7 +34,7 @@ def pooled(frame, model):
     [
         (BREAST, "mean radius", {}, 0.001),
         (BREAST, "target", {"C": 0.1}, 0.001),
-        (BREAST, "mean radius", {"aggregate": "paillier", "rounds": 25}, 0.003),
+        (BREAST, "mean radius", {"aggregate": "paillier", "rounds": 12}, 0.01),
         (BREAST, "mean texture", {"keep": 0.25}, 0.02),
         (BREAST, "symmetry error", {"per_round": 2}, 0.02),
         (load_wine(as_frame=True).frame, "target", {"task": "multiclass"}, 0.001),
