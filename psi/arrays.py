@@ -11,6 +11,7 @@ import numpy as np
 from he import parallel
 
 _BLOCK = 1 << 16  # keeps temporary arrays in the cache
+_PART = 1 << 19
 _LARGEST_BUCKET = 32
 
 
@@ -22,11 +23,16 @@ def to_items(array: np.ndarray) -> list[bytes]:
     return _opaque(array).tolist()
 
 
+def index_type(count: int) -> type[np.signedinteger]:
+    """The type for positions among so many items. The narrow one saves memory."""
+    return np.int32 if count < 2**31 else np.int64
+
+
 def random_order(count: int, seed: bytes | None = None) -> np.ndarray:
     """A permutation drawn from the seed, or else from the operating system's randomness."""
     seed = os.urandom(32) if seed is None else seed
     keys = hashlib.shake_256(b"vfl/v1/psi/shuffle" + seed).digest(8 * count)
-    return _sort(np.frombuffer(keys, "<u8"))[0]
+    return _order(np.frombuffer(keys, "<u8")).astype(index_type(count))
 
 
 def in_batches(
@@ -47,7 +53,9 @@ def distinct(array: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarr
     Returns the first position of each distinct row, in byte order, and for every position its index
     in that list, or -1 if it is not in `among`.
     """
-    order, keys = _sort(_prefixes(array)[among])
+    keys = _prefixes(array)[among]
+    order = _order(keys)
+    keys = keys[order]
     order = among[order]
     fresh = np.ones(len(order), bool)
     tied = np.flatnonzero(keys[1:] == keys[:-1])
@@ -57,17 +65,32 @@ def distinct(array: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarr
         # Different rows share a prefix, which is rare enough to pay for a full comparison.
         order = order[np.argsort(_opaque(array[order]), kind="stable")]
         fresh[tied + 1] = ~_equal(array, order[tied], array, order[tied + 1])
-    ranks = np.full(len(array), -1)
-    ranks[order] = np.cumsum(fresh) - 1
+    ranks = np.full(len(array), -1, index_type(len(array)))
+    ranks[order] = np.cumsum(fresh, dtype=ranks.dtype) - 1
     return order[fresh], ranks
 
 
 def find(needles: np.ndarray, haystack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The positions of the needles that are rows of `haystack`, and one such row for each."""
+    # Working through a large match in parts bounds its memory, and keeps it in the cache.
+    last_part = min(2 ** (len(haystack) // _PART).bit_length() - 1, 255)
+    needle_parts, haystack_parts = needles[:, -1] & last_part, haystack[:, -1] & last_part
+    found, where = [], []
+    for part in range(last_part + 1):
+        asked, known = np.flatnonzero(needle_parts == part), np.flatnonzero(haystack_parts == part)
+        hits, places = _find(needles.take(asked, 0), haystack.take(known, 0))
+        found.append(asked[hits])
+        where.append(known[places])
+    return np.concatenate(found), np.concatenate(where)
+
+
+def _find(needles: np.ndarray, haystack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     found, where = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     if not len(haystack):
         return found[0], where[0]
-    order, keys = _sort(_prefixes(haystack))
+    keys = _prefixes(haystack)
+    order = _order(keys)
+    keys = keys[order]
     # Tags are random, so their leading bits tell nearly where they lie among the sorted ones.
     bits = len(keys).bit_length()
     counts = np.bincount((keys >> (64 - bits)).view(np.int64), minlength=2**bits)
@@ -93,15 +116,15 @@ def find(needles: np.ndarray, haystack: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def _find_by_bisection(needles: np.ndarray, haystack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`find`, slower, but no choice of rows makes it slower still."""
+    """`_find`, slower, but no choice of rows makes it slower still."""
     order = np.argsort(_opaque(haystack))
     places = order[np.searchsorted(_opaque(haystack)[order], _opaque(needles)) % len(order)]
     hits = np.flatnonzero(_equal(needles, np.arange(len(needles)), haystack, places))
     return hits, places[hits]
 
 
-def _sort(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The stable order of random 64-bit keys, and the keys in that order.
+def _order(keys: np.ndarray) -> np.ndarray:
+    """The stable order of random 64-bit keys.
 
     NumPy sorts values twice as fast as it sorts positions, so each key carries its
     position in its low bits. The few that then tie are put right afterwards.
@@ -115,7 +138,7 @@ def _sort(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     packed &= low
     order = packed.view(np.int64)
     order[tied] = order[tied][np.argsort(keys[order[tied]], kind="stable")]
-    return order, keys[order]
+    return order
 
 
 def _opaque(array: np.ndarray) -> np.ndarray:

@@ -199,7 +199,7 @@ class _Run:
         theirs = np.frombuffer(self.their_tags, np.uint8).reshape(-1, self.tags.width)
         found, places = arrays.find(self.own_tags, theirs)
         self.own_tags, self.their_tags = self.own_tags[:0].copy(), bytearray()
-        by_rank = np.full(self.requests.total, -1)
+        by_rank = np.full(self.requests.total, -1, arrays.index_type(self.tags.total))
         by_rank[found // self.blinder.candidates] = places
         ranks = np.flatnonzero(by_rank >= 0)
         return ranks, by_rank[ranks]

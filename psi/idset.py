@@ -40,12 +40,14 @@ class IdSet:
 
     def all_rows(self, rows: np.ndarray) -> np.ndarray:
         """Every position that holds one of the IDs at `rows`, grouped in the order of `rows`."""
-        places = np.full(len(self) + 1, -1)  # the extra entry is for blanks
+        places = np.full(len(self) + 1, -1, self.ranks.dtype)  # the extra entry is for blanks
         places[self.ranks[rows]] = np.arange(len(rows))
         places[-1] = -1
         places = places[self.ranks]
         found = np.flatnonzero(places >= 0)
-        return found[np.argsort(places[found] * len(places) + found)]
+        keys = places[found].astype(np.int64) * len(places) + found
+        keys.sort()
+        return keys % max(len(places), 1)
 
 
 def as_id_set(ids: Any, ignore_case: bool) -> IdSet:
