@@ -9,6 +9,7 @@ both ways         READY     the guards have passed; later, the model is stored
 
 import hashlib
 import secrets
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import numpy as np
@@ -30,6 +31,7 @@ MAX_COLUMNS = 2000
 MAX_CLASSES = 100
 
 Task = Literal["binary", "multiclass", "linear", "poisson"]
+KeyBits = Literal[2048, 3072, 4096]
 Positive = Annotated[float, Meta(ge=1e-12, le=1e12)]
 Fraction = Annotated[float, Meta(gt=0, lt=1)]
 Party = Annotated[int, Meta(ge=0, lt=MAX_PARTIES)]
@@ -50,7 +52,7 @@ class Terms(Struct, frozen=True):
     task: Task
     models: Annotated[int, Meta(ge=1, le=MAX_CLASSES)]
     C: Positive
-    key_bits: Literal[2048, 3072, 4096]
+    key_bits: KeyBits
     weighted: bool = False
     holdout: Fraction | None = None
     epsilon: Positive | None = None
@@ -63,6 +65,7 @@ class Offer(Struct):
     terms: Terms | None  # from the party with the label
     holdout: Fraction | None  # the most that this party accepts
     woe: bool
+    key_bits: KeyBits  # the least that this party accepts
     private: bool  # it gave an epsilon
     parties: Annotated[int, Meta(ge=2, le=MAX_PARTIES)]  # as far as this party can see
 
@@ -113,6 +116,8 @@ async def agree_terms(channels: list[Channel], own: Offer) -> tuple[Terms, int]:
         raise _mismatch("a scorecard needs --woe from every party, and only some gave it")
     if any(offer.private for offer in offers) and not terms.epsilon:
         raise _mismatch("--epsilon protects the labels, so the party with --label must give it")
+    if (bits := max(offer.key_bits for offer in offers)) > terms.key_bits:
+        raise _mismatch(f"a host asks for --key-bits {bits}, so the guest must give that too")
     return terms, parties
 
 
@@ -121,16 +126,19 @@ def _mismatch(problem: str) -> InputError:
 
 
 async def agree_holdout(
-    channels: list[Channel], seed: bytes | None, rows: int, fraction: float
+    channels: list[Channel], seed: bytes | None, ids: Sequence[bytes | None], fraction: float
 ) -> np.ndarray:
-    """Mark the held-out rows. The guest gives the seed; labels play no part."""
+    """Mark the held-out rows. The guest gives the seed; labels play no part.
+
+    The draw is by ID, so one seed holds out nearly the same customers as tables change.
+    """
     if seed is None:
         seed = await channels[0].receive(SPLIT)
     else:
         await together(*(channel.send(SPLIT, seed) for channel in channels))
-    draws = np.frombuffer(hashlib.shake_256(b"vfl/v1/holdout" + seed).digest(8 * rows), "<u8")
-    held = np.zeros(rows, dtype=bool)
-    held[np.argsort(draws, kind="stable")[: round(rows * fraction)]] = True
+    draws = [hashlib.sha256(b"vfl/v1/holdout" + seed + (each or b"")).digest() for each in ids]
+    held = np.zeros(len(ids), dtype=bool)
+    held[np.argsort(np.array(draws, "S32"))[: max(1, round(len(ids) * fraction))]] = True
     return held
 
 

@@ -13,30 +13,36 @@ from protocols.errors import RefusedError
 FEW_ROWS, RARE_CLASS, ONE_COLUMN = WAIVERS = ("few-rows", "rare-class", "one-column")
 
 ROWS_AN_UNKNOWN = 20
+ROWS_AN_UNKNOWN_IF_ONE_COLUMN = 50  # every pass then speaks of the same column
 SMALLEST_CLASS = 30
 ONE_COLUMN_SHARE = 0.99  # of the score's variance
+# Under class weights a label's coefficient changes with the scores, so every pass gives a partner
+# new equations in the labels. Its columns then count this many times.
+WEIGHTED_FACTOR = 5
+# One phrase for a rare class and for an absent one, which would give away every label.
+TOO_FEW_FOR_LABELS = "its privacy guard refused: the shared rows are too few to hide its labels"
 
 
-def check_rows(rows: int, unknowns: int, allow: Collection[str]) -> None:
+def check_rows(rows: int, unknowns: int, allow: Collection[str], one_column: bool) -> None:
     """Each of a partner's columns gives it one equation a pass in this party's rows."""
-    needed = ROWS_AN_UNKNOWN * (unknowns + 1)
+    needed = (ROWS_AN_UNKNOWN_IF_ONE_COLUMN if one_column else ROWS_AN_UNKNOWN) * (unknowns + 1)
     if rows < needed and FEW_ROWS not in allow:
         problem = (
-            f"{rows:,} training rows are too few for a partner with {unknowns:,} weights, which "
+            f"{rows:,} training rows are too few for the partner's columns, from which it "
             f"could work out single rows; at least {needed:,} are needed"
         )
         raise _refusal(problem, FEW_ROWS, told=f"its privacy guard refused: {problem}")
 
 
 def check_classes(smallest: float, unknowns: int, allow: Collection[str]) -> None:
-    """A few positives can be picked out of one gradient."""
+    """A few positives, or a few non-zero amounts, can be picked out of one gradient."""
     needed = max(SMALLEST_CLASS, unknowns)
     if smallest < needed and RARE_CLASS not in allow:
         raise _refusal(
-            f"the rarest class has {max(0, round(smallest)):,} training rows, so a partner could "
+            f"the rarest outcome has {max(0, round(smallest)):,} training rows, so a partner could "
             f"find them from its gradient; at least {needed:,} are needed",
             RARE_CLASS,
-            told="its privacy guard refused: the shared rows are too few to hide its labels",
+            told=TOO_FEW_FOR_LABELS,
         )
 
 
@@ -52,11 +58,12 @@ def check_scores(one_column: bool, allow: Collection[str]) -> None:
 def rests_on_one_column(
     prepared: np.ndarray, sources: Sequence[str], coefficients: np.ndarray
 ) -> bool:
-    """Whether, in any model, the part from one input column all but fixes the score."""
-    scores = prepared @ coefficients.T
+    """Whether, in any model, one input column all but fixes the score."""
+    centred = prepared - prepared.mean(axis=0)
+    scores = centred @ coefficients.T
     for source in set(sources):
-        own = np.equal(sources, source)
-        rest = scores - prepared[:, own] @ coefficients[:, own].T
+        own = centred[:, np.equal(sources, source)]
+        rest = scores - own @ np.linalg.lstsq(own, scores)[0]
         if (rest.var(axis=0) <= (1 - ONE_COLUMN_SHARE) * scores.var(axis=0)).any():
             return True
     return False

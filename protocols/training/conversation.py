@@ -212,7 +212,7 @@ async def train_as_guest(trainer: Trainer, key: he.PrivateKey, targets: list[Tar
                 part = await host.receive_array(PRODUCTS, "<f8", products.size)
                 products += part.reshape(products.shape)
             step, pilot = pilot.decide(products)
-            step.loss = pilot.loss / float(target.row_weights.sum())
+            step.loss = max(0, pilot.loss) / float(target.row_weights.sum())
             await together(*(host.send_record(STEP, step) for host in hosts))
             search = search.after(step, gradient, inverse_hessian)
             await trainer.record(step, search, pilot)

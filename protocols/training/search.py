@@ -94,7 +94,8 @@ class Pilot(Struct):
                 keep = max(0.1, first_slope / (first_slope - slope))
                 back = [0.0] * (pairs - 1) + [float(keep - 1)]
                 return Step("shorten", back, [0.0] * (pairs + 1), self.loss, self._progress())
-            self.loss += float(first_slope + slope) / 2  # the trapezoid rule
+            # The trapezoid rule: an estimate, and a rough one on long steps.
+            self.loss += float(first_slope + slope) / 2
 
         of_steps, of_gradients, decrement = _two_loops(with_steps, with_gradients)
         self.decrements.append(decrement)

@@ -17,7 +17,7 @@ from vfl import ledger, storage
 from vfl.link import Link
 from vfl.scorecard import MIN_IV
 from vfl.tables.cells import as_text, fold, listed, quoted
-from vfl.vertical.checkpoint import claim_folder
+from vfl.vertical import checkpoint
 from vfl.vertical.half import Half
 from vfl.vertical.inputs import Inputs, read_inputs, split_ids
 from vfl.vertical.outputs import write_outputs
@@ -83,7 +83,7 @@ class VerticalModel(BaseEstimator):
         from its last pass.
         """
         with _partners_told(link):
-            folder = None if out is None else claim_folder(out, overwrite)
+            folder = None if out is None else checkpoint.claim_folder(out, overwrite)
             matching, options = self.matching or Matching(), self.get_params()
             inputs = read_inputs(
                 X,
@@ -97,7 +97,10 @@ class VerticalModel(BaseEstimator):
             )
             offer = self._offer(inputs, link.partners + 1)
             weights = _class_weights(options.get("class_weight"), inputs)
-            ledger.check(inputs.data_set, offer.terms.epsilon if offer.terms else None)
+            epsilon = offer.terms.epsilon if offer.terms else None
+            # An interrupted run may have paid already; if not, it is refused when it tries to.
+            if not (epsilon and folder and (folder / checkpoint.FILE).exists()):
+                ledger.check(inputs.data_set, epsilon)
             for notice in inputs.notices:
                 link.progress.notice(notice)
             job = Job(inputs, offer, matching, weights, self._waivers(), folder, link.progress)
@@ -152,6 +155,7 @@ class VerticalModel(BaseEstimator):
             "holdout": self.holdout or None,
             "woe": bool(options.get("woe")),
             "private": options.get("epsilon") is not None,
+            "key_bits": self.key_bits,
             "parties": parties,
         }
         try:

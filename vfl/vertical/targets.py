@@ -7,6 +7,7 @@ import numpy as np
 
 from protocols.agreement import Terms
 from protocols.errors import InputError
+from protocols.guards import TOO_FEW_FOR_LABELS
 from protocols.training.conversation import MAX_ROW_WEIGHT, Target
 from vfl.labels import Labels
 from vfl.preparation import cap_label
@@ -23,16 +24,19 @@ class Targets:
     notices: list[str] = field(default_factory=list)
 
 
-def class_sizes(labels: Labels, values: np.ndarray) -> np.ndarray:
-    """Rows of each class among `values`. A class with none cannot be learned."""
+def rarest_outcome(labels: Labels, rows: np.ndarray) -> int:
+    """The rows of the smallest class; for amounts, those that differ from the commonest one."""
+    values = labels.values[rows]
+    if not labels.classes:
+        return len(values) - int(np.unique(values, return_counts=True)[1].max())
     sizes = np.bincount(values, minlength=len(labels.classes))
     if not sizes.all():
         raise InputError(
             f"No shared training row has the label {quoted(labels.classes[sizes.argmin()])}. "
             "Every class must occur among the customers that the parties have in common.",
-            told="the shared rows do not hold every class of its label",
+            told=TOO_FEW_FOR_LABELS,
         )
-    return sizes
+    return int(sizes.min())
 
 
 def make_targets(
@@ -64,7 +68,8 @@ def _amounts(terms: Terms, values: np.ndarray, prepared: np.ndarray) -> Targets:
     values, notices = cap_label(values, prepared)
     if values.min() == values.max():
         raise InputError(
-            "The label has one value on (nearly) all shared rows, so there is nothing to learn."
+            "The label has one value on (nearly) all shared rows, so there is nothing to learn.",
+            told=TOO_FEW_FOR_LABELS,
         )
     if terms.task == "linear":
         mean, scale, penalty = float(values.mean()), float(values.std()), 1 / terms.C

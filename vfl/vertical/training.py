@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import he
+import psi
 from protocols import agreement, guards
 from protocols.agreement import Lineup, Offer, Size, Terms
 from protocols.alignment import Matching, align
@@ -32,7 +33,7 @@ from vfl.vertical.half import Half
 from vfl.vertical.inputs import Inputs
 from vfl.vertical.outputs import write_outputs
 from vfl.vertical.record import Holdout, Record
-from vfl.vertical.targets import ClassWeights, Targets, class_sizes, make_targets
+from vfl.vertical.targets import ClassWeights, Targets, make_targets, rarest_outcome
 
 FEWEST_ROWS = 20
 
@@ -144,7 +145,8 @@ class _Run:
         held = np.zeros(len(shared), dtype=bool)
         if terms.holdout:
             seed = self.checkpoint.stored.holdout_seed if self.job.inputs.labels else None
-            held = await agreement.agree_holdout(self.channels, seed, len(shared), terms.holdout)
+            ids = psi.encode_ids(self.job.inputs.ids[shared], self.job.matching.ignore_case)
+            held = await agreement.agree_holdout(self.channels, seed, ids, terms.holdout)
         if (left := np.count_nonzero(~held)) < FEWEST_ROWS:
             problem = f"the parties share {counted(len(shared), 'ID')}"
             problem += f", of which the holdout leaves {left}" * bool(held.any())
@@ -163,8 +165,8 @@ class _Run:
             _, self.key = await asyncio.to_thread(he.generate_keypair, terms.key_bits)
 
         preparation: Preparation | Binning
+        self.guard_labels(terms, rows, 0)
         if terms.points:
-            self.guard_labels(terms, rows, 0)
             preparation = await bin_columns(
                 self.channels,
                 table,
@@ -180,14 +182,14 @@ class _Run:
         if not labels and not preparation.names:
             raise InputError(
                 f"{table.source.name} has no column to train on, once constant, rare and "
-                "near-unique ones are left out. A party without the label must bring one.",
+                "near-unique ones are left out. A party without the label must bring one."
+                + " A lower --min-iv at the guest keeps weaker columns."
+                * bool(terms.points),
                 told="it has no usable column",
             )
 
         prepared, targets = await asyncio.to_thread(preparation.transform, table), None
         if labels and values is not None:
-            if labels.classes and not terms.epsilon:
-                class_sizes(labels, values)
             targets = await asyncio.to_thread(
                 make_targets, terms, values, prepared, job.class_weights
             )
@@ -208,20 +210,23 @@ class _Run:
         return await agreement.line_up_as_host(self.channels[0], standing, parties)
 
     def guard(self, terms: Terms, lineup: Lineup, data: _Data) -> None:
-        self.guard_unknowns(terms, data.rows, max(size.unknowns for size in lineup.others))
-        if terms.holdout and lineup.party:
-            guards.check_scores(len(set(data.preparation.sources)) == 1, self.job.allow)
+        lone = lineup.party > 0 and len(set(data.preparation.sources)) == 1
+        self.guard_unknowns(terms, data.rows, max(size.unknowns for size in lineup.others), lone)
+        guards.check_scores(lone and bool(terms.holdout), self.job.allow)
 
-    def guard_unknowns(self, terms: Terms, rows: np.ndarray, unknowns: int) -> None:
-        guards.check_rows(len(rows), unknowns * terms.models, self.job.allow)
+    def guard_unknowns(
+        self, terms: Terms, rows: np.ndarray, unknowns: int, lone: bool = False
+    ) -> None:
+        if terms.weighted and self.job.inputs.labels:
+            unknowns *= guards.WEIGHTED_FACTOR
+        guards.check_rows(len(rows), unknowns * terms.models, self.job.allow, lone)
         self.guard_labels(terms, rows, unknowns)
 
     def guard_labels(self, terms: Terms, rows: np.ndarray, unknowns: int) -> None:
         labels = self.job.inputs.labels
         # With label privacy even a refusal may depend only on the noisy count; `fit` checks that.
-        if labels and labels.classes and not terms.epsilon:
-            smallest = class_sizes(labels, labels.values[rows]).min()
-            guards.check_classes(smallest, unknowns, self.job.allow)
+        if labels and not terms.epsilon:
+            guards.check_classes(rarest_outcome(labels, rows), unknowns, self.job.allow)
 
     async def fit(self, terms: Terms, seat: Seat, lineup: Lineup, data: _Data) -> State:
         job, family = self.job, FAMILIES[terms.task]

@@ -70,7 +70,10 @@ def test_heavy_tails():
 def test_class_weights(weights):
     parts, score = parts_and_score(400)
     errors = distance(
-        Logistic(class_weight=weights), parts, coin(score - 2.3), class_weight=weights
+        Logistic(class_weight=weights, allow="rare-class"),
+        parts,
+        coin(score - 2.3),
+        class_weight=weights,
     )
     assert errors.mean() < 0.001
 

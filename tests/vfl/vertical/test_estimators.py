@@ -125,6 +125,7 @@ def test_the_loss_curve_ends_at_the_objective(joint, frames):
         ({"C": 0}, {}, "--C must be"),
         ({"C": float("nan")}, {}, "--C must be"),
         ({"key_bits": 1024}, {}, "--key-bits"),
+        ({}, {"key_bits": 3072}, "asks for --key-bits 3072"),
         ({"holdout": 20}, {}, "fraction between"),
         ({"holdout": 0.2}, {}, "every party must pass --holdout 0.2"),
         ({"holdout": 0.5}, {"holdout": 0.2}, "every party must pass --holdout 0.5"),
@@ -163,6 +164,10 @@ class TestGuards:
             fit_parties([Logistic(allow="few-rows"), Logistic()], *job)
         assert fit_parties([Logistic(), Logistic(allow="few-rows")], *job)[1].coef_.any()
 
+    def test_a_host_with_one_column_needs_more_rows(self):
+        with pytest.raises(vfl.InputError, match="at least 250"):
+            vfl.simulate(Logistic(), *binary_job(200, (4, 1)))
+
     def test_rows_are_counted_against_columns_times_classes(self):
         with pytest.raises(vfl.InputError, match="at least 220"):
             vfl.simulate(Logistic(), [GUEST, HOST], IDS % 5)
@@ -173,6 +178,19 @@ class TestGuards:
             vfl.simulate(Logistic(), *job)
         assert "29" not in error.value.told
         assert vfl.simulate(Logistic(allow="rare-class"), *job)[0].coef_.any()
+
+    @pytest.mark.parametrize("kind", [vfl.VerticalRidge, vfl.VerticalPoissonRegressor])
+    def test_a_few_amounts_among_zeros(self, kind):
+        with pytest.raises(vfl.InputError, match="--allow rare-class"):
+            vfl.simulate(kind(), [GUEST, HOST], np.where(IDS < 20, IDS, 0))
+
+    def test_class_weights_need_more_rows(self):
+        with pytest.raises(vfl.InputError, match="at least 220"):
+            vfl.simulate(Logistic(class_weight="balanced"), [GUEST, HOST], LABELS)
+
+    def test_two_spellings_of_one_column_are_one_column(self):
+        parts = [GUEST, np.column_stack([HOST[:, 0], 2027 - HOST[:, 0]])]
+        assert vfl.simulate(Logistic(), parts, LABELS)[1].half_.one_column
 
     def test_a_host_with_one_column_shows_no_scores(self):
         parts = [GUEST, HOST[:, :1]]

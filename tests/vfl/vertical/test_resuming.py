@@ -135,6 +135,7 @@ def test_three_parties_resume_in_any_order_with_the_same_noise_and_holdout(tmp_p
     parts, labels = binary_job(250, (2, 3, 2))
     folders = [tmp_path / str(party) for party in range(3)]
     models = [Logistic(epsilon=8, holdout=0.2), Logistic(holdout=0.2), Logistic(holdout=0.2)]
+    ledger.set_cap(parts[0], 8)
     interrupt(monkeypatch, "step", 4, models, parts, labels, folders)
     before = json.loads((folders[0] / "checkpoint.json").read_text())
     swapped = [[each[party] for party in (0, 2, 1)] for each in (parts, folders)]
@@ -148,6 +149,5 @@ def test_three_parties_resume_in_any_order_with_the_same_noise_and_holdout(tmp_p
     assert record.holdout.metrics["together"]["auc"] > 0.6
     assert ledger.account(parts[0]).epsilon == 8
 
-    ledger.set_cap(parts[0], 10)
     with pytest.raises(vfl.InputError, match="cap"):
         fit_parties(models, parts, labels)
