@@ -188,7 +188,7 @@ def _treatment(feature: Numeric | Categorical) -> str:
 def _training(page: Page, half: "Half", record: Record) -> None:
     page.heading("Training")
     if any(record.losses):
-        caption = "Training starts from the guest’s own model."
+        caption = "Estimated from the gradients. Training starts from the guest’s own model."
         measure = "Mean loss a row" if half.guest else "Change in mean loss a row"
         with page.plot("Loss", "Pass", measure, caption) as axes:
             for name, curve in zip(_model_names(half), record.losses, strict=True):
