@@ -1,15 +1,16 @@
-import contextlib
 import shlex
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import vfl.cli
 from protocols.channel.codes import new_code
 from protocols.errors import InputError
 from protocols.messages import Content
-from tests.support.processes import Party, run_parties
+from tests.support.processes import free_port, run_parties
 from vfl import story
 from vfl.advice import Advice, Overlap, advise
 from vfl.link import run_locally
@@ -93,24 +94,30 @@ def test_the_command_draws_the_overlap(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["horizontal", "transfer"])
-def test_the_commands_that_it_prints_work(tmp_path, kind):
+def test_the_commands_that_it_prints_work(tmp_path, monkeypatch, kind):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("VFL_CODE", code := new_code())
+    summaries = []
+    monkeypatch.setattr(
+        "vfl.cli.common.summarise", lambda _, summary, __: summaries.append(summary)
+    )
     for name, rows, column in (("a b", range(300), "x"), ("c", range(300, 400), "z")):
         header = f"id,y,w,{column if kind == 'transfer' else 'x'}"
         lines = [f"{row},{int(row % 7 + row % 3 > 4)},{row % 7},{row % 11}" for row in rows]
         (tmp_path / name).write_text("\n".join([header, *lines]))
-    results = run_parties(
-        *(["advise", name, "--id", "id", "--json"] for name in ("a b", "c")), cwd=tmp_path
-    )
-    assert [result.ok().summary["advice"] for result in results] == [kind] * 2
 
-    code = new_code()
-    lines = [line for result in results for line in result.summary["commands"]]
-    with contextlib.ExitStack() as stack:
-        parties = []
-        for at, line in enumerate(lines):
-            filled = {"LABEL": "y", "CODE": code, "model": f"model{at}"}
-            words = [filled.get(word, word) for word in shlex.split(line)[1:]]
-            parties.append(stack.enter_context(Party(words, tmp_path, {"VFL_CODE": code})))
-        for party in parties:
-            party.finish().ok()
-    assert (tmp_path / f"model{len(lines) - 1}" / "model.json").exists()
+    def run_all(lines):
+        with ThreadPoolExecutor(len(lines)) as threads:
+            assert not any(threads.map(vfl.cli.run, [shlex.split(line)[1:] for line in lines]))
+
+    port = free_port()
+    run_all([f"vfl advise 'a b' --id id --listen {port}", f"vfl advise c --id id --connect {port}"])
+    assert [summary["advice"] for summary in summaries] == [kind] * 2
+    lines = [line for summary in summaries for line in summary["commands"]]
+    run_all(
+        [
+            line.replace("LABEL", "y").replace("CODE", code).replace("model", f"model{at}")
+            for at, line in enumerate(lines)
+        ]
+    )
+    assert len(list(tmp_path.glob("model*/model.json"))) == (1 if kind == "transfer" else 2)

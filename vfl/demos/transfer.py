@@ -1,5 +1,6 @@
 """A new tea shop borrows the model of an established one, as two `vfl transfer` processes."""
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -7,12 +8,15 @@ import numpy as np
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
+from protocols.errors import InputError
+from protocols.privacy import require_sampler
 from vfl.demos.processes import run_parties
 from vfl.tables import read_table, write_csv
 from vfl.transfer import adapt
 from vfl.whole_model import WholeModel
 
 OLD_ROWS, NEW_ROWS, LATER_ROWS = 6000, 50, 2000
+EPSILON = 3
 
 
 def run(out: Path) -> dict[str, Any]:
@@ -28,6 +32,9 @@ def run(out: Path) -> dict[str, Any]:
         "new shop": "transfer new_shop.csv --label returned --map bill=spend "
         "--out model --overwrite",
     }
+    with contextlib.suppress(InputError):  # without the extra `dp`, the model is exact
+        require_sampler()
+        commands["old shop"] += f" --epsilon {EPSILON}"
     print(
         f"A new tea shop has seen {NEW_ROWS} customers, too few to tell who will come back.\n"
         f"A shop in another town has seen {OLD_ROWS:,} others. It sends a model, and no rows.\n"

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from protocols import guards
 from protocols.channel.frames import decode
+from protocols.errors import RefusedError
 from protocols.privacy import DEFAULT_DELTA, check_budget, require_sampler
 from protocols.transfer import MODEL, receive_model, send_model
 from vfl import ledger
@@ -88,11 +89,8 @@ def _fit_plain(
 ) -> WholeModel:
     preparation = prepare(table)
     features, values = preparation.transform(table), labels.values
-    models = len(labels.classes) if task == "multiclass" else 1
-    guards.check_rows(len(table), features.shape[1] * models, allow)
-    if labels.classes:
-        guards.check_classes(np.bincount(values).min(), features.shape[1], allow)
-    else:
+    _guard(labels, features.shape[1] * (len(labels.classes) if task == "multiclass" else 1), allow)
+    if task == "linear":
         values, notices = cap_label(values, features)
         labels.notices.extend(notices)
     problem = Problem(features, values, task)
@@ -106,6 +104,22 @@ def _fit_plain(
         intercepts=intercepts.tolist(),
         run_id=secrets.token_hex(16),
     )
+
+
+def _guard(labels: Labels, weights: int, allow: Collection[str]) -> None:
+    """An exact model of few rows gives those rows away. The thresholds are vertical training's."""
+    checks = [
+        (guards.FEW_ROWS, "the table", len(labels.values), guards.ROWS_AN_UNKNOWN * (weights + 1))
+    ]
+    if labels.classes:
+        rarest = np.bincount(labels.values).min()
+        checks.append((guards.RARE_CLASS, "the rarest class", rarest, guards.SMALLEST_CLASS))
+    for waiver, subject, rows, needed in checks:
+        if rows < needed and waiver not in allow:
+            raise RefusedError(
+                f"Refused: {subject} has {rows:,} rows, and it takes {needed:,} to hide single "
+                f"ones. Give --epsilon, or accept that risk to your own data with --allow {waiver}."
+            )
 
 
 def _uncapped(feature: Numeric | Categorical) -> Numeric | Categorical:

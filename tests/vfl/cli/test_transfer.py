@@ -1,6 +1,5 @@
 import json
-import subprocess
-import sys
+import runpy
 
 import numpy as np
 import pandas as pd
@@ -82,11 +81,11 @@ def test_demo(tmp_path, capsys):
     assert vfl_("demo transfer --out demo --json") == 0
     figures = json.loads(capsys.readouterr().out)
     assert figures["auc"]["transfer"] > figures["auc"]["alone"]
-    assert "Hand-over" in (tmp_path / "demo/model/report.html").read_text()
+    assert "Clipping" in (tmp_path / "demo/model/report.html").read_text()
 
 
-def test_example():
-    command = [sys.executable, ROOT / "examples/transfer.py"]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+def test_example(capsys):
+    runpy.run_path(ROOT / "examples/transfer.py")
+    output = capsys.readouterr().out
     assert "The source helps" in output
     assert "the local model is used" in output

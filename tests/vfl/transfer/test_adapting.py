@@ -219,6 +219,8 @@ def test_a_source_too_small_to_hide_its_rows_is_refused():
     with pytest.raises(RefusedError, match="--allow few-rows"):
         sent(*binary(150))
     assert sent(*binary(150), allow=["few-rows"]).classes == ["no", "yes"]
+    with pytest.raises(RefusedError, match="--allow rare-class"):
+        sent(shop(500)[0], np.arange(500) < 29)
 
 
 @pytest.mark.parametrize(
