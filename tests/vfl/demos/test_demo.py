@@ -7,7 +7,7 @@ from protocols.errors import VflError
 from tests.support.processes import run_vfl
 from vfl import cli
 from vfl.demos import vertical
-from vfl.demos.processes import run_parties, run_programs
+from vfl.demos.processes import run_programs
 
 
 def test_the_demo_matches_pooled_plaintext_and_can_run_again(tmp_path):
@@ -57,6 +57,4 @@ def test_one_failure_stops_the_other_processes(tmp_path, capsys):
 
 def test_parties_import_nothing_from_their_folder(tmp_path):
     (tmp_path / "vfl.py").write_text("raise SystemExit('the wrong vfl')")
-    (tmp_path / "ids.csv").write_text("id\na\nb\n")
-    command = ["psi", "ids.csv", "--id", "id", "--count-only"]
-    assert run_parties({"one": command, "other": command}, tmp_path)[0]["shared"] == 2
+    assert run_programs({"party": ["-c", "import vfl; print({})"]}, tmp_path) == [{}]
