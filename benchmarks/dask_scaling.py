@@ -8,6 +8,7 @@ counts against the two-worker run. Each worker builds its tables before the timi
 
 import argparse
 import contextlib
+import contextvars
 import functools
 import statistics
 import time
@@ -50,21 +51,21 @@ def jobs(size):
 
 @contextlib.contextmanager
 def start(workers):
+    """A context in which batch work runs on a new cluster."""
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with (
         LocalCluster(n_workers=workers, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
+        he.parallel.cluster(client),
     ):
-        yield client
+        yield contextvars.copy_context()
 
 
-def measure(client, job, check):
-    with he.parallel.cluster(client):
-        job()
-        begin = time.perf_counter()
-        result = job()
-        seconds = time.perf_counter() - begin
-    if not check(result):
+def measure(cluster, job, check):
+    begin = time.perf_counter()
+    result = cluster.run(job)
+    seconds = time.perf_counter() - begin
+    if not contextvars.Context().run(check, result):
         raise SystemExit("The cluster returned a wrong result.")
     return seconds
 
@@ -77,10 +78,12 @@ def main():
 
     with start(1) as one, start(2) as two:
         print("| Job | One worker | Two workers | Speed-up |\n|---|---|---|---|")
-        for title, job in jobs(options.size).items():
+        for title, (job, check) in jobs(options.size).items():
+            one.run(job)
+            two.run(job)
             runs = {
-                "one worker": functools.partial(measure, one, *job),
-                "two workers": functools.partial(measure, two, *job),
+                "one worker": functools.partial(measure, one, job, check),
+                "two workers": functools.partial(measure, two, job, check),
             }
             slow, fast = map(statistics.median, alternate(runs, options.rounds).values())
             print(f"| {title} | {slow:.2f} s | {fast:.2f} s | {slow / fast:.2f} |", flush=True)

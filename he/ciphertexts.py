@@ -98,10 +98,9 @@ class Ciphertexts:
         if len(exponents) == 0:
             return self[:0]
         terms = len(exponents.values)
-        share = parallel.split(terms, 1024, terms + 1)[0].stop + 1
-        bases = Bases(self._elements, terms)
-        batches = [(bases, rows) for rows in exponents.cut(share)]
-        return self._joined(parallel.run(_combine, self.public, batches), fresh=False)
+        share = parallel.split(terms, 1024, 1 << 19)[0].stop + 1
+        shared = self.public, Bases(self._elements, terms)
+        return self._joined(parallel.run(_combine, shared, exponents.cut(share)), fresh=False)
 
     def masked(self, masks: Iterable[int]) -> "Ciphertexts":
         """Add a plain integer to each plaintext, and re-randomise."""
@@ -155,8 +154,8 @@ def _times(public: "PublicKey", batch: tuple[Elements, int]) -> Elements:
     return powers if factor > 0 else ring.invert(powers)
 
 
-def _combine(public: "PublicKey", batch: tuple[Bases, Exponents]) -> Elements:
-    bases, exponents = batch
+def _combine(shared: tuple["PublicKey", Bases], exponents: Exponents) -> Elements:
+    public, bases = shared
     ring = _ring(public, 3 * len(exponents.values) + 32 * len(exponents))
     return multiexp_vartime(ring, bases, exponents)
 

@@ -2,12 +2,13 @@
 
 import contextlib
 import gc
-import hashlib
+import itertools
 import pickle
 import secrets
 import threading
 import time
 import warnings
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
@@ -20,7 +21,9 @@ try:
 except ImportError:
     raise ClusterError("A cluster needs Dask: pip install 'vfl-toolkit[dask]'") from None
 
+# Keys stay at the workers between calls. Anything large is the data of one call.
 _SHARED_KEPT = 16
+_LARGEST_KEPT = 1 << 16
 _CONNECT_SECONDS = 10
 _NO_WORKER_SECONDS = 60.0
 
@@ -33,45 +36,60 @@ class Cluster:
 
     def __init__(self, client: Any) -> None:
         self._client = client
-        self._shared: OrderedDict[bytes, Any] = OrderedDict()
+        # For each shared object's bytes, the future of its copy at each worker.
+        self._copies: OrderedDict[bytes, dict[str, Any]] = OrderedDict()
         self._lock = threading.Lock()
 
-    def threads(self) -> int:
-        """How many tasks can run at once. Waits a minute for a worker if there is none."""
+    def threads(self) -> list[str]:
+        """The worker of every thread. Waits a minute for one if there is none."""
         deadline = time.monotonic() + _NO_WORKER_SECONDS
         with self._explained():
-            while not (threads := sum(self._client.nthreads().values())):
+            while not (counts := self._client.nthreads()):
                 if time.monotonic() > deadline:
                     raise ClusterError("The Dask cluster has no workers. Start one: `dask worker`.")
                 time.sleep(0.1)
-        return threads
+        turns = range(max(counts.values()))
+        return [worker for turn in turns for worker, count in counts.items() if count > turn]
 
     def run(
         self, function: Callable[[Any, Any], Any], shared: Any, batches: list[Any]
     ) -> list[Any]:
         with self._explained():
-            held = self._share(shared)
-            futures = [self._submit(_call, function, held, _Sealed(batch)) for batch in batches]
-            while not all(map(_finishes_soon, futures)):
-                self.threads()  # do not wait for ever on a cluster with no workers
-            return self._client.gather(futures)
+            # A task starts where its copy is. Idle workers steal from busy ones.
+            copies = itertools.cycle(self._share(shared, self.threads()))
+            futures = [self._submit(_call, function, next(copies), _Sealed(b)) for b in batches]
+            return [self._result(future) for future in futures]
 
-    def _share(self, shared: Any) -> Any:
-        """A future of `shared`, sent once however many calls use it."""
+    def _share(self, shared: Any, workers: list[str]) -> list[Any]:
+        """A copy of `shared` at each worker, sent once however many calls use it.
+
+        Dask would drop idle replicas of a single future, and with them a key's tables.
+        """
         data = pickle.dumps(shared)
-        digest = hashlib.sha256(data).digest()
         with self._lock:
-            if digest not in self._shared:
-                self._shared[digest] = self._submit(_load, _Sealed(data))
-            self._shared.move_to_end(digest)
-            if len(self._shared) > _SHARED_KEPT:
-                self._shared.popitem(last=False)
-            return self._shared[digest]
+            copies = self._copies.pop(data, {})
+            if len(data) <= _LARGEST_KEPT:
+                self._copies[data] = copies
+            if len(self._copies) > _SHARED_KEPT:
+                self._copies.popitem(last=False)
+            for worker in set(workers) - set(copies):
+                placement = {"workers": [worker], "allow_other_workers": True}
+                copies[worker] = self._submit(_load, _Sealed(data), **placement)
+            return [copies[worker] for worker in workers]
 
-    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def _submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         # By default Dask names a task by its arguments, and would answer two equal requests for
         # encryptions with the same random bytes.
-        return self._client.submit(function, *arguments, key=f"he-{secrets.token_hex(16)}")
+        key = f"{function.__name__.strip('_')}-{secrets.token_hex(16)}"
+        return self._client.submit(function, *arguments, key=key, **options)
+
+    def _result(self, future: Any) -> Any:
+        while not future.done():
+            try:
+                future.exception(timeout=1)
+            except TimeoutError:
+                self.threads()  # do not wait for ever on a cluster with no workers
+        return future.result()
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
@@ -96,20 +114,26 @@ class _Sealed:
         self.value = value
 
 
-def _load(data: _Sealed) -> _Sealed:
-    return _Sealed(pickle.loads(data.value))
+class _Copy:
+    """A shared object at a worker. One that follows a stolen task becomes the worker's own."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self.value = pickle.loads(data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _load, (_Sealed(self._data),)
 
 
-def _call(function: Callable[[Any, Any], Any], shared: _Sealed, batch: _Sealed) -> Any:
+_loaded: "weakref.WeakValueDictionary[bytes, _Copy]" = weakref.WeakValueDictionary()
+
+
+def _load(data: _Sealed) -> _Copy:
+    return _loaded.setdefault(data.value, _Copy(data.value))
+
+
+def _call(function: Callable[[Any, Any], Any], shared: _Copy, batch: _Sealed) -> Any:
     return function(shared.value, batch.value)
-
-
-def _finishes_soon(future: Any) -> bool:
-    try:
-        future.exception(timeout=1)
-    except TimeoutError:
-        return False
-    return True
 
 
 @contextlib.contextmanager

@@ -55,14 +55,14 @@ class Key(abc.ABC):
     def encrypt_slots(self, values: ArrayLike, width: int) -> Ciphertexts:
         """One ciphertext a row of int64[rows, slots], of `sum(value * 2^(width * slot)) mod n`."""
         rows = packing.check_slots(values, width, self.public.n)
-        batches = [(rows[part], int(width)) for part in parallel.split(len(rows), 64, 2048)]
+        batches = [(rows[part], int(width)) for part in parallel.split(len(rows), 64, 4096)]
         return Ciphertexts.concatenate(parallel.run(_encrypt_slots, self, batches))
 
     def encrypt_raw(self, values: Iterable[int]) -> Ciphertexts:
         """One ciphertext for each integer, taken modulo `n`."""
         n = self.public.n
         plain = words.from_ints((int(value) % n for value in values), words.width_of(n))
-        batches = [plain[part] for part in parallel.split(len(plain), 64, 2048)]
+        batches = [plain[part] for part in parallel.split(len(plain), 64, 4096)]
         return Ciphertexts.concatenate(parallel.run(_encrypt, self, batches))
 
     @functools.cached_property
@@ -170,7 +170,7 @@ class PrivateKey(Key):
 
     def _decrypt_modulo(self, ciphertexts: Ciphertexts, prime: int) -> list[int]:
         ciphertexts.require_key(self.public)
-        parts = parallel.split(len(ciphertexts), 8, 512)
+        parts = parallel.split(len(ciphertexts), 8, 2048)
         results = parallel.run(
             _decrypt, (self.public, prime), [ciphertexts[part] for part in parts]
         )

@@ -47,7 +47,7 @@ def workers() -> int:
     if getattr(_thread, "busy", False):
         return 1
     remote = _cluster.get()
-    return _cores() if remote is None else remote.threads()
+    return _cores() if remote is None else len(remote.threads())
 
 
 def split(count: int, smallest: int, largest: int) -> list[slice]:

@@ -20,6 +20,7 @@ from typing import Any
 import numba.extending
 from llvmlite import ir
 from numba.core import caching, cgutils, types
+from numba.core.runtime import rtsys
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 8
@@ -61,9 +62,12 @@ class _Cache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # Numba's own method first imports all that compiling needs, which takes 0.3 s.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:  # a damaged cache costs a compilation, not the run
-            self.flush()
+            with contextlib.suppress(OSError):
+                self.flush()
             return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:

@@ -115,10 +115,9 @@ def _multiply(out: Any, x: Any, y: Any, high_digits: int, ring: Any, rows: Any) 
     high = at(total, size)
     _clear(high, 2 * size)
     if high_digits < 0:
-        y = at(out, size)
-        for j in range(size):
-            y[j] = x[j] << 1
-        _carry(y, y, size)
+        y, below = at(out, size), splat(0)
+        for j in range(size):  # y = 2 * x0; products ignore the bit that leaves each limb
+            y[j], below = x[j] << 1 | below, x[j] >> LIMB_BITS - 1
     left, right = at(x, size), y
     for _ in range(abs(high_digits)):
         _fetch_some(rows, ring)

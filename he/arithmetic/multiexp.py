@@ -36,6 +36,12 @@ class Exponents:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a worker, in the narrowest types: the matrix is often larger than the bases."""
+        return _widened, tuple(
+            _narrowed(part) for part in (self.offsets, self.columns, self.values)
+        )
+
     def cut(self, terms: int) -> list["Exponents"]:
         """Consecutive groups of rows, with about so many terms each."""
         marks = np.searchsorted(self.offsets, np.arange(terms, self.offsets[-1], terms))
@@ -46,6 +52,15 @@ class Exponents:
         terms = slice(self.offsets[start], self.offsets[stop])
         offsets = self.offsets[start : stop + 1] - terms.start
         return Exponents(offsets, self.columns[terms], self.values[terms])
+
+
+def _narrowed(integers: Indices) -> np.ndarray:
+    lowest = min(int(integers.min(initial=0)), -1 - int(integers.max(initial=0)))
+    return integers.astype(np.min_scalar_type(lowest))
+
+
+def _widened(*parts: np.ndarray) -> Exponents:
+    return Exponents(*(part.astype(np.int64) for part in parts))
 
 
 class Bases:

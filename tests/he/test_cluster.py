@@ -58,6 +58,7 @@ def test_what_is_shared_reaches_each_worker_once(client):
 
     with parallel.cluster(client):
         counts = [count for _ in range(4) for count in parallel.run(uses, [], range(4))]
+    assert len({process for process, _ in counts}) == 2
     assert len(set(counts)) == 16  # a second copy would count from the start again
 
 
