@@ -3,6 +3,7 @@
 Nothing is imported until a command is chosen, so that the list of them comes at once.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -35,6 +36,9 @@ and `vfl --version` prints the release."""
 
 def main() -> None:
     """The entry point of the process."""
+    # Our own threads use the cores; idle BLAS threads would only spin beside them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     # Even a party in a script's background stops on these, and tells its partners.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
@@ -52,6 +56,7 @@ def main() -> None:
             sys.stdout.flush()
         finally:
             os._exit(status)
+    gc.freeze()  # spares a last collection on the way out
 
 
 def run(arguments: Sequence[str]) -> int:
