@@ -16,6 +16,7 @@ Train = Callable[[list[np.ndarray]], Sequence[np.ndarray]]
 Shapes = list[tuple[str, list[int]]]
 
 _CURVATURE = {"binary": 0.25, "multiclass": 0.5, "linear": 1.0}  # the loss's largest
+_RISE = 3e-3  # of the objective above its best: more than the ripples of momentum
 
 
 class Linear(RowLearner):
@@ -23,7 +24,9 @@ class Linear(RowLearner):
 
     An epoch is one step on all local rows. Each store also corrects its gradient by how far its
     past updates strayed from the average (as in SCAFFOLD, Karimireddy et al., 2020), so stores with
-    unlike customers still arrive at the pooled model. That takes no extra message.
+    unlike customers still arrive at the pooled model. That takes no extra message. Where stores are
+    so unlike that this overshoots, the epochs are halved; a single one is plain gradient descent
+    on the pooled rows, which always converges.
     """
 
     convex = True
@@ -41,6 +44,7 @@ class Linear(RowLearner):
         self._penalty[-1] = 0
         self._correction = np.zeros(self.shape)
         self._stores: list[int] = []
+        self._epochs, self._best = plan.epochs, math.inf
 
         def curvature(spread: float) -> float:
             return _CURVATURE[plan.task] * spread + self._penalty.max()
@@ -62,17 +66,21 @@ class Linear(RowLearner):
     def train(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
         weights = weights.reshape(self.shape).copy()
         loss = self._loss(weights)
-        for _ in range(self.plan.epochs * self._substeps):
+        for _ in range(self._epochs * self._substeps):
             gradient = self._design.T @ self._residuals(weights) / max(1, self.samples)
             gradient += self._penalty * weights + self._correction
             weights -= self._rate / self._substeps * gradient
         return weights.ravel(), loss
 
-    def compare(self, own: np.ndarray, average: np.ndarray, stores: list[int]) -> None:
+    def review(self, own: np.ndarray, average: np.ndarray, loss: float, stores: list[int]) -> bool:
         # Corrections must cancel over the stores, so they start again when one drops out.
         if stores != self._stores:
-            self._correction[:], self._stores = 0, stores
-        self._correction += (own - average).reshape(self.shape) / (self._rate * self.plan.epochs)
+            self._correction[:], self._stores, self._best = 0, stores, math.inf
+        self._correction += (own - average).reshape(self.shape) / (self._rate * self._epochs)
+        overshot, self._best = loss > self._best * (1 + _RISE), min(loss, self._best)
+        if overshot:
+            self._epochs, self._best = max(1, self._epochs // 2), loss
+        return overshot
 
     def clipped_step(self, weights: np.ndarray, clip: float) -> tuple[np.ndarray, np.ndarray]:
         residuals = self._residuals(weights.reshape(self.shape))
@@ -89,12 +97,12 @@ class Linear(RowLearner):
     def _loss(self, weights: np.ndarray) -> float:
         scores = self._design @ weights
         if self.plan.task == "linear":
-            losses = (scores - self._targets) ** 2
+            losses = (scores - self._targets) ** 2 / 2
         else:
             binary = self.plan.task == "binary"
             normaliser = np.logaddexp(0, scores[:, 0]) if binary else logsumexp(scores, axis=1)
             losses = normaliser - (scores * self._targets).sum(axis=1)
-        return float(losses.sum() / max(1, self.samples))
+        return float(losses.sum() / max(1, self.samples) + np.sum(self._penalty * weights**2) / 2)
 
 
 class Own(Learner):

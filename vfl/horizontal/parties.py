@@ -104,6 +104,8 @@ class FedAvg:
             rows.check(store.plan)
             pool = store.begin(rows.table)
             model, history = tabular.fit(pool, rows, link.progress)
+            for notice in model.preparation.notices:
+                link.progress.notice(notice)
             outcome = store.finish(model, history)
             outcome.model = model
             return outcome

@@ -63,7 +63,7 @@ def _page(outcome: Outcome, log: Sequence[LogEntry]) -> Page:
 
 
 def _flow(plan: Plan) -> dict[str, str]:
-    training = f"Each store runs {plan.epochs} epochs on its own rows."
+    training = f"Each store runs up to {plan.epochs} epochs on its own rows."
     clipping = noise = "Off; --epsilon turns it on."
     average = "by sample count"
     if plan.epsilon is not None:

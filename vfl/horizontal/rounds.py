@@ -27,11 +27,14 @@ class Learner(abc.ABC):
 
     @abc.abstractmethod
     def train(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
-        """New weights after local training, and the mean loss before it (0 if unknown)."""
+        """New weights after local training, and the objective before it (0 if unknown)."""
 
-    def compare(self, own: np.ndarray, average: np.ndarray, stores: list[int]) -> None:
-        """Hear how this store's update compares with the average over `stores`."""
-        return None
+    def review(self, own: np.ndarray, average: np.ndarray, loss: float, stores: list[int]) -> bool:
+        """Hear this store's update, and the update and loss averaged over `stores`.
+
+        Returns whether training overshot, which every store must answer alike.
+        """
+        return False
 
 
 class RowLearner(Learner):
@@ -62,6 +65,7 @@ class Rounds:
     def __init__(self, pool: Pool, learner: Learner, progress: Progress) -> None:
         self.pool, self.plan, self.learner, self.progress = pool, pool.plan, learner, progress
         self.history = History()
+        self._run_up = 0  # rounds since momentum last started from rest
         self.clip = self.plan.clip or learner.clip
         # Where every round sees every store and weight, rounds can build on each other.
         self.complete = self.plan.keep == 1 and self.plan.per_round == self.plan.stores
@@ -89,7 +93,8 @@ class Rounds:
             if number >= plan.rounds - tail:
                 result += ahead / tail
             if momentum:  # Nesterov's, brought in gradually
-                push = min(momentum, number / (number + 3)) * (ahead - previous)
+                push = min(momentum, self._run_up / (self._run_up + 3)) * (ahead - previous)
+                self._run_up += 1
                 previous, ahead = ahead, ahead + push
             self.history.steps.append(float(np.linalg.norm(step)))
             self.history.attendance.append(len(pool.counted))
@@ -138,15 +143,17 @@ class Rounds:
             return self.pool.average(update, self.learner.samples)
         average = self.pool.average(np.append(update, loss), self.learner.samples)
         self.history.losses.append(float(average[-1]))
-        if self.complete:
-            self.learner.compare(update, average[:-1], self.pool.counted)
+        if self.complete and self.learner.review(
+            update, average[:-1], average[-1], self.pool.counted
+        ):
+            self._run_up = 0
         return average[:-1]
 
     def _average_clipped(self, weights: np.ndarray, support: Support, share: float) -> np.ndarray:
         """Store-level privacy. Stores count equally, since a weight would widen the bound."""
         update, _ = self._local_update(weights, support)
         with np.errstate(over="ignore"):
-            norm = np.linalg.norm(update)
+            norm = float(np.linalg.norm(update))
         update *= self.clip / max(norm, self.clip)
         return self._release(update, np.array([norm]), share, per_store=1)
 

@@ -63,7 +63,8 @@ class Rows:
 
 def fit(pool: Pool, rows: Rows, progress: Progress) -> tuple[WholeModel, History]:
     """Agree the classes and the preparation, then train."""
-    plan, classes = pool.plan, []
+    plan = pool.plan
+    classes: list[str] = []
     progress.start("Agreeing scales and categories")
     if plan.task == "linear":
         values = read_numbers(rows.labels, rows.label).values
@@ -77,8 +78,6 @@ def fit(pool: Pool, rows: Rows, progress: Progress) -> tuple[WholeModel, History
     table, values = rows.table.take(known), values[known]
     total = _count(pool, len(table))
     preparation = _agree_preparation(pool, table, total, progress)
-    for notice in preparation.notices:
-        progress.notice(notice)
 
     if plan.task == "linear":
         (unit,) = agree_scaling(pool, [values], total, _LABEL_SHARE, progress)

@@ -56,7 +56,15 @@ def send_source(
         if epsilon is None:
             model = _fit_plain(table, labels, task, label, allow)
         else:
-            model = fit_alone(table, labels, task, label=label, epsilon=epsilon, delta=delta)
+            model = fit_alone(
+                table,
+                labels,
+                task,
+                label=label,
+                epsilon=epsilon,
+                delta=delta,
+                progress=link.progress,
+            )
         for notice in (*table.notices, *labels.notices, *model.preparation.notices):
             link.progress.notice(notice)
         # Notices and the names of unused columns are not the partner's business.

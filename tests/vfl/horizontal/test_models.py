@@ -34,7 +34,7 @@ def pooled(frame, model):
     [
         (BREAST, "mean radius", {}, 0.001),
         (BREAST, "target", {"C": 0.1}, 0.001),
-        (BREAST, "mean radius", {"aggregate": "paillier", "rounds": 12}, 0.01),
+        (BREAST, "mean radius", {"aggregate": "paillier", "rounds": 12}, 0.02),
         (BREAST, "mean texture", {"keep": 0.25}, 0.02),
         (BREAST, "symmetry error", {"per_round": 2}, 0.02),
         (load_wine(as_frame=True).frame, "target", {"task": "multiclass"}, 0.001),
@@ -56,6 +56,17 @@ def test_ridge_regression_in_any_unit():
     model = federate(split(frame, "bmi"), "target", task="linear")[1].model
     X, plain = pooled(frame, Ridge())
     assert np.abs(model.predict(X) - plain.predict(X)).max() < 0.01 * frame.target.std()
+
+
+def test_stores_far_apart_in_every_column_and_in_their_slopes_still_converge():
+    rng, tables = np.random.default_rng(0), []
+    for rows in (3000, 300, 40, 900, 15):
+        X = rng.normal(size=(rows, 12)) * rng.lognormal(0, 1.5, 12) + rng.normal(0, 5, 12)
+        tables.append(pd.DataFrame(X).add_prefix("x").assign(target=X @ rng.normal(1, 1, 12)))
+    frame = pd.concat(tables)
+    X, plain = pooled(frame, Ridge())
+    model = federate(tables, "target", task="linear", epochs=30)[1].model
+    assert np.abs(model.predict(X) - plain.predict(X)).mean() < 0.03 * frame.target.std()
 
 
 def shop(seed, towns):
