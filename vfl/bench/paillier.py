@@ -10,7 +10,7 @@ import he
 from vfl.bench.timing import cpu_timed, require_right
 
 MATRIX_ROWS = 20
-_PHE_VALUES = 8
+_PHE_VALUES = 6
 _CHECKED = 8
 _WARM_UP_BATCHES = 5
 
@@ -46,11 +46,15 @@ def measure_operations(key_bits: int, batch: int) -> list[Operation]:
 
     operations = []
     for (name, (run, expected, terms)), phe_seconds in zip(work.items(), theirs, strict=True):
-        result, seconds = min((cpu_timed(run) for _ in range(2)), key=lambda timed: timed[1])
+        result, seconds = _best_of_two(run)
         sample = result[:_CHECKED] if name == "decrypt" else private.decrypt(result[:_CHECKED])
         require_right(np.array_equal(sample, expected[:_CHECKED]), f"Paillier ({name})")
         operations.append(Operation(name, key_bits, batch, seconds / terms, phe_seconds))
     return operations
+
+
+def _best_of_two(work: Callable[[], Any]) -> tuple[Any, float]:
+    return min(cpu_timed(work), cpu_timed(work), key=lambda timed: timed[1])
 
 
 def _phe_seconds(key: he.PrivateKey, values: np.ndarray, matrix: np.ndarray) -> list[float]:
@@ -60,10 +64,12 @@ def _phe_seconds(key: he.PrivateKey, values: np.ndarray, matrix: np.ndarray) -> 
     public = phe.PaillierPublicKey(key.public.n)
     private = phe.PaillierPrivateKey(public, key.p, key.q)
     factors = matrix.astype(object)
-    encrypted, encrypt = cpu_timed(lambda: np.array([public.encrypt(v) for v in values.tolist()]))
-    _, decrypt = cpu_timed(lambda: [private.decrypt(number) for number in encrypted])
-    _, add = cpu_timed(lambda: encrypted + encrypted)
-    _, multiply = cpu_timed(lambda: encrypted * factors[0])
-    _, product = cpu_timed(lambda: factors @ encrypted)
+    encrypted, encrypt = _best_of_two(
+        lambda: np.array([public.encrypt(v) for v in values.tolist()])
+    )
+    _, decrypt = _best_of_two(lambda: [private.decrypt(number) for number in encrypted])
+    _, add = _best_of_two(lambda: encrypted + encrypted)
+    _, multiply = _best_of_two(lambda: encrypted * factors[0])
+    _, product = _best_of_two(lambda: factors @ encrypted)
     batches = [encrypt, encrypt, decrypt, add, multiply, product / len(matrix)]
     return [seconds / len(values) for seconds in batches]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from math import ceil
 from typing import Any, ClassVar
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from msgspec import Struct
 import he
 import psi
 from protocols.progress import Progress
+from vfl.bench import LEAST_ROWS_A_COLUMN, USUAL_COLUMNS
 from vfl.bench.matching import Intersection, measure_intersection
 from vfl.bench.paillier import Operation, measure_operations
 from vfl.bench.timing import Machine, this_machine
@@ -27,10 +29,14 @@ class Sizes:
     ids: tuple[int, int]  # the first is enough for PSI to use the tuned kernels
     rows: tuple[int, int]
 
+    def rows_for(self, columns: int) -> list[int]:
+        factor = ceil(LEAST_ROWS_A_COLUMN * columns / self.rows[0])
+        return [factor * rows for rows in self.rows]
+
 
 _SIZES = {
-    "ifma": Sizes(2048, (10_000, 30_000), (2000, 8000)),
-    "portable": Sizes(128, (1000, 4000), (400, 1200)),
+    "ifma": Sizes(2048, (10_000, 20_000), (2000, 8000)),
+    "portable": Sizes(128, (1000, 4000), (300, 1000)),
 }
 
 
@@ -58,7 +64,8 @@ class Results(Struct):
 
 def run_suite(plan: Plan, progress: Progress) -> Results:
     sizes, results = _SIZES[he.backend.name()], Results(this_machine())
-    ids, rows = plan.ids or sizes.ids, plan.rows or sizes.rows
+    ids, widths = plan.ids or sizes.ids, plan.columns or [USUAL_COLUMNS]
+    rows = plan.rows or sizes.rows_for(max(widths))
     training_bits = plan.key_bits or [2048]
 
     def step(title: str, work: Callable[..., Any], *arguments: Any) -> Any:
@@ -80,12 +87,12 @@ def run_suite(plan: Plan, progress: Progress) -> Results:
         # The first run of a process compiles or loads the kernels for its key size.
         step("Warming up", run_job, two_party_table(_WARM_UP_ROWS, 2), bits)
         if "training" in plan.parts:
-            for columns, count in product(plan.columns or [23], rows):
+            for columns, count in product(widths, rows):
                 title = f"Training on {count:,} x {columns} at {bits} bits"
                 results.training.append(step(title, compare, count, columns, bits))
         if plan.estimate:
             count, columns = plan.estimate
-            tables = [two_party_table(sample, columns) for sample in sizes.rows]
+            tables = [two_party_table(sample, columns) for sample in sizes.rows_for(columns)]
             small, large = (
                 step(f"Sampling {len(table.ids):,} x {columns}", run_job, table, bits)
                 for table in tables

@@ -12,6 +12,7 @@ from typer import Option
 import he
 from protocols.errors import InputError
 from vfl import storage
+from vfl.bench import LEAST_ROWS_A_COLUMN, USUAL_COLUMNS
 from vfl.cli import common
 
 ROWS, COLUMNS = range(200, 10_000_001), range(2, 1001)
@@ -30,7 +31,10 @@ def command(
     out: Annotated[
         Path, Option(metavar="DIR", help="The folder for bench.json and bench.html.")
     ] = Path("vfl-bench"),
-    only: Annotated[list[Part] | None, Option(help="Run just this part. Repeatable.")] = None,
+    only: Annotated[
+        list[Part] | None,
+        Option(metavar="PART", help="Run just paillier, psi or training. Repeatable."),
+    ] = None,
     ids: Annotated[
         list[int] | None, Option(metavar="N", help="IDs a side to match. Repeat to sweep.")
     ] = None,
@@ -82,7 +86,10 @@ def _check_sizes(rows: list[int], columns: list[int], key_bits: list[int]) -> No
     _check_range("--columns", columns, COLUMNS)
     if not set(key_bits) <= set(he.KEY_SIZES):
         raise InputError("--key-bits is 2048, 3072 or 4096.")
-    if max(rows, default=0) * max(columns or [23]) > MAX_CELLS:
+    widest = max(columns or [USUAL_COLUMNS])
+    if rows and min(rows) < (least := LEAST_ROWS_A_COLUMN * widest):
+        raise InputError(f"{widest} columns need at least {least:,} rows. Raise --rows.")
+    if max(rows, default=0) * widest > MAX_CELLS:
         raise InputError(
             f"A table of over {MAX_CELLS:,} cells is too large to run. Use --estimate ROWSxCOLUMNS."
         )

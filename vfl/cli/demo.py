@@ -30,7 +30,8 @@ def command(
     with contextlib.redirect_stdout(sys.stderr if json else sys.stdout):
         figures = import_module(f"vfl.demos.{kind}").run(folder)
     if json:
-        common.summarise(json, common.costs() | figures | {"out": folder}, [])
+        # This process has no link, so the bytes are known only if the demo gives its parties'.
+        common.summarise(json, common.costs() | {"bytes_sent": None, "out": folder} | figures, [])
 
 
 def _claim(folder: Path, name: str, kind: str) -> Path:

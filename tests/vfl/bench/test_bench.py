@@ -74,6 +74,12 @@ def test_an_estimate_counts_fixed_costs_once():
     assert disturbed.seconds > wanted.seconds / 4
 
 
+def test_default_rows_grow_with_the_columns():
+    sizes = suite.Sizes(batch=1, ids=(1, 2), rows=(2000, 8000))
+    assert sizes.rows_for(23) == [2000, 8000]
+    assert sizes.rows_for(330) == [4000, 16_000]
+
+
 def test_a_wrong_result_is_never_reported_as_a_time(monkeypatch):
     decrypt = he.PrivateKey.decrypt
     monkeypatch.setattr(he.PrivateKey, "decrypt", lambda *arguments: decrypt(*arguments) + 1)
@@ -89,6 +95,7 @@ def test_a_wrong_result_is_never_reported_as_a_time(monkeypatch):
         ("--ids -1", "--ids must be from 200"),
         ("--columns 1", "--columns must be from 2"),
         ("--rows 9000000 --columns 500", "Use --estimate"),
+        ("--rows 500 --columns 100", "at least 1,000 rows"),
         ("--estimate many", "such as 1000000x50"),
         ("--estimate 1000x99999", "columns of --estimate"),
         ("--estimate 1000x5 --bandwidth nan", "--bandwidth is a positive number"),
