@@ -65,7 +65,14 @@ class Connection(asyncio.Protocol):
 
     @property
     def writable(self) -> bool:
-        return not self._paused and not self._transport.is_closing()
+        if self._paused or self._transport.is_closing():
+            return False
+        # Python 3.11's TLS transport learns of a reset late, and until then logs every write.
+        try:
+            self._socket.getpeername()
+        except OSError:
+            return False
+        return True
 
     def write(self, frame: Frame, acknowledged: int) -> None:
         if self.writable:
@@ -81,8 +88,9 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self._socket = transport.get_extra_info("socket")
         # asyncio does this itself only for sockets that were made with an explicit protocol.
-        transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def data_received(self, data: bytes) -> None:
         if session := self._session:

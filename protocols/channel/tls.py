@@ -3,6 +3,7 @@
 import datetime
 import os
 import secrets
+import socket
 import ssl
 import tempfile
 from dataclasses import dataclass
@@ -98,7 +99,7 @@ def reason(error: OSError) -> str:
         return error.verify_message.rstrip(".")
     if isinstance(error, ssl.SSLError):
         return (error.reason or "not in the expected format").lower().replace("_", " ")
-    if error.errno and error.errno > 0:
+    if error.errno and not isinstance(error, socket.gaierror):
         return os.strerror(error.errno).lower()
     return (error.strerror or "no answer").lower()
 

@@ -1,9 +1,11 @@
 """Who gets in, over real sockets."""
 
+import asyncio
 import contextlib
 import datetime
 import ipaddress
 import os
+import select
 import socket
 import ssl
 import struct
@@ -18,8 +20,9 @@ import vfl
 from protocols.channel import frames
 from protocols.channel.address import parse_address
 from protocols.channel.codes import new_code
+from protocols.channel.connection import Connection
 from protocols.channel.frames import Frame, Type
-from protocols.channel.tls import trust_code
+from protocols.channel.tls import reason, trust_code
 from protocols.errors import InputError, LinkError, ProtocolError, WrongCodeError
 from tests.support.links import Notices, assert_linked, quick_clock, start, trade  # noqa: F401
 
@@ -232,3 +235,37 @@ def test_mistakes_with_certificate_files(issue, tmp_path):
     ]:
         with pytest.raises(InputError, match=words):
             vfl.listen(0, **good | change)
+
+
+def test_a_reset_connection_is_not_written_to(caplog):
+    async def reset_then_write():
+        loop, code = asyncio.get_running_loop(), new_code()
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            near = socket.create_connection(server.getsockname())
+            far, _ = server.accept()
+        far.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        accepting = asyncio.to_thread(
+            trust_code(code, listening=True).context.wrap_socket, far, server_side=True
+        )
+        dialling = loop.create_connection(
+            lambda: Connection(lambda session: None),
+            sock=near,
+            ssl=trust_code(code, listening=False).context,
+            server_hostname="",
+        )
+        far, (_, connection) = await asyncio.gather(accepting, dialling)
+        assert connection.writable
+        far.close()
+        select.select([near], [], [])  # the reset has come, but the event loop has not seen it
+        for _ in range(20):
+            connection.write(Frame(Type.BEAT), 0)
+        assert not connection.writable
+        connection.close()
+
+    asyncio.run(reset_then_write())
+    assert not caplog.records
+
+
+def test_a_failed_look_up_is_told_in_the_resolvers_words():
+    # As on macOS, where these codes are positive and overlap those of errno.
+    assert reason(socket.gaierror(8, "Nodename not known")) == "nodename not known"
