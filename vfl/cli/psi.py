@@ -1,5 +1,7 @@
 """`vfl psi`: the rows whose IDs every party holds, and serving a prepared set."""
 
+import ctypes
+import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -146,6 +148,7 @@ def _read(options: Options, reading: common.IdReading) -> tuple["Table", "psi.Id
     PROGRESS.start(f"Reading {file}")
     table = reading.read(file, columns)
     ids = id_set(table.ids(columns), options.ignore_case)
+    _release_freed_memory()
     for notice in table.notices:
         PROGRESS.notice(notice)
     if blank := int((ids.ranks < 0).sum()):
@@ -156,6 +159,12 @@ def _read(options: Options, reading: common.IdReading) -> tuple["Table", "psi.Id
             "and matches with all its rows."
         )
     return table, ids
+
+
+def _release_freed_memory() -> None:
+    """glibc keeps the small blocks that the reader has freed, which are as large as the table."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
 
 
 def _prepare(
