@@ -58,7 +58,7 @@ def blind(n: int, encoded: np.ndarray, factors: words.Words) -> tuple[np.ndarray
     try:  # inverting the product also shows that the message is a unit
         inverse = ring.multiply(ring.invert(ring.multiply(message, factor)), message)
     except ZeroDivisionError:
-        raise MessageError("The server's public key is not a valid RSA modulus.") from None
+        raise MessageError("A number shares a factor with the RSA modulus.") from None
     return _write(ring, ring.multiply(message, ring.power(factor, EXPONENT))), _write(ring, inverse)
 
 

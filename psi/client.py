@@ -10,7 +10,6 @@ import numpy as np
 
 from psi import arrays, wire
 from psi.errors import MessageError, SettingError
-from psi.ids import take
 from psi.idset import IdSet, as_id_set
 from psi.terms import Blinder, Terms, tag_bytes, whole_number
 from psi.wire import Kind
@@ -52,7 +51,7 @@ class Client:
         """The shared IDs as this party gave them and in its order, each once."""
         self._refuse_if_counting()
         self._take_response(response)
-        return take(self._ids.column, self.matched())
+        return self._ids.values(self.matched())
 
     def count(self, response: bytes) -> int:
         """The number of shared IDs. With `count_only`, call this in place of `finish`."""

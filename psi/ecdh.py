@@ -39,6 +39,9 @@ class _Job(NamedTuple):
     tuned: bool
     scalar: bytes = b""
 
+    def __repr__(self) -> str:
+        return "<ECDH batch job>"  # it holds a secret
+
     @property
     def curve(self) -> Any:
         if not self.tuned:

@@ -4,7 +4,8 @@ import math
 import numbers
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from psi.errors import IdError
 _SLICE = 65_536
 # No UTF-8 text holds this byte.
 _KEY_MARK = b"\xff"
-_INVISIBLE = "\u200b\u2060\ufeff"
+# Zero-width spaces, and the marks of writing direction that address books put around a number.
+_INVISIBLE = "\u200b\u2060\ufeff\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 _SPACE = re.compile(rf"[\s{_INVISIBLE}]*")
 
 
@@ -47,9 +49,15 @@ def encode_ids(ids: Any, ignore_case: bool = False) -> list[bytes | None]:
 
 
 def as_column(ids: Any) -> Any:
-    """`ids` as something with a length that can be sliced, without copying it if it is that."""
+    """`ids` as something with a length that can be sliced, copying no array or column."""
+    if not (hasattr(ids, "__iter__") or hasattr(ids, "__len__")):
+        raise IdError(f"Expected a list or a column of IDs, not {type(ids).__name__}.")
+    if isinstance(ids, list):
+        return ids.copy()  # the caller may sort it before the result is in
     names = getattr(ids, "column_names", None) or getattr(ids, "columns", None)
     if names is not None:  # a data frame, which would otherwise iterate over its header
+        if len(set(names)) != len(names):
+            raise IdError("Two ID columns have the same name. Rename or drop one.")
         return Columns(*(ids[name] for name in names))
     if isinstance(ids, str | bytes | bytearray) or getattr(ids, "ndim", 1) == 0:
         raise IdError("Expected a collection of IDs, not a single value. Put it in a list.")
@@ -62,8 +70,6 @@ def as_column(ids: Any) -> Any:
             pass
         else:
             return ids
-    if not isinstance(ids, Iterable):
-        raise IdError(f"Expected a list or a column of IDs, not {type(ids).__name__}.")
     return list(ids)
 
 
@@ -118,6 +124,8 @@ def _encode(value: Any, ignore_case: bool) -> bytes:
         return _encode_bytes(bytes(value), ignore_case)
     if isinstance(value, numbers.Integral) and not isinstance(value, bool):
         return b"%d" % int(value)
+    if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():
+        return b"%d" % int(value)  # how databases deliver long integers
     if value is None or type(value).__name__ == "NAType":  # pandas.NA
         return b""
     if isinstance(value, float | np.floating):

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from psi import arrays, hashing
-from psi.errors import SettingError
-from psi.ids import as_column, encoded_slices
+from psi.errors import IdError, SettingError
+from psi.ids import as_column, encoded_slices, take
 
 DIGEST_BYTES = 32
 _LABEL = b"vfl/v1/psi/id"
@@ -24,19 +24,19 @@ class IdSet:
     def __init__(self, ids: Any, ignore_case: bool = False) -> None:
         self.ignore_case = ignore_case
         self.column = as_column(ids)
-        self.digests = np.empty((len(self.column), DIGEST_BYTES), np.uint8)
-        filled = np.empty(len(self.column), bool)
-        tuned = hashing.is_tuned(len(self.column), _LEAST_TUNED)
-        done = 0
-        for codes in encoded_slices(self.column, ignore_case):
-            part = slice(done, done + len(codes))
-            self.digests[part] = hashing.of_items(_LABEL, codes, tuned)[:, :DIGEST_BYTES]
-            filled[part] = all(codes) or np.fromiter(map(bool, codes), bool, len(codes))
-            done = part.stop
+        self.digests, filled = _hash(self.column, ignore_case)
         self.rows, self.ranks = arrays.distinct(self.digests, np.flatnonzero(filled))
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def values(self, rows: np.ndarray) -> list[Any]:
+        """The IDs at these positions as they were given, in the column's order."""
+        if len(self.column) == len(self.digests):
+            values = take(self.column, rows)
+            if np.array_equal(_hash(values, self.ignore_case)[0], self.digests[np.sort(rows)]):
+                return values
+        raise IdError("The IDs were changed while they were being matched. Pass a copy of them.")
 
     def all_rows(self, rows: np.ndarray) -> np.ndarray:
         """Every position that holds one of the IDs at `rows`, grouped in the order of `rows`."""
@@ -56,3 +56,16 @@ def as_id_set(ids: Any, ignore_case: bool) -> IdSet:
     if ignore_case and not ids.ignore_case:
         raise SettingError("This IdSet heeds case. Make it with ignore_case=True.")
     return ids
+
+
+def _hash(column: Any, ignore_case: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The digest of each ID, and whether it is not blank."""
+    digests, filled = np.empty((len(column), DIGEST_BYTES), np.uint8), np.empty(len(column), bool)
+    tuned = hashing.is_tuned(len(column), _LEAST_TUNED)
+    done = 0
+    for codes in encoded_slices(column, ignore_case):
+        part = slice(done, done + len(codes))
+        digests[part] = hashing.of_items(_LABEL, codes, tuned)[:, :DIGEST_BYTES]
+        filled[part] = all(codes) or np.fromiter(map(bool, codes), bool, len(codes))
+        done = part.stop
+    return digests, filled

@@ -46,7 +46,7 @@ class Key:
 
     def answer(self, blinded: np.ndarray, workload: int) -> np.ndarray:
         blind_rsa.check_range(self._private.n, blinded)
-        return arrays.in_batches(blind_rsa.sign, self._private, _BATCH, blinded)
+        return arrays.in_batches(_answer, self._private, _BATCH, blinded)
 
 
 class _Blinder:
@@ -107,6 +107,12 @@ def _challenges(n: int) -> list[int]:
 
 def _evaluate(key: PrivateKey, digests: np.ndarray) -> np.ndarray:
     return _tags(blind_rsa.sign(key, blind_rsa.encode(key.n, digests)))
+
+
+def _answer(key: PrivateKey, numbers: np.ndarray) -> np.ndarray:
+    # The client chose these numbers, so blind them again before they meet the secret primes.
+    hidden, inverses = blind_rsa.blind(key.n, numbers, words.random_residues(key.n, len(numbers)))
+    return blind_rsa.finalize(key.n, numbers, blind_rsa.sign(key, hidden), inverses)
 
 
 def _blind(n: int, digests: np.ndarray) -> np.ndarray:

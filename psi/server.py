@@ -8,7 +8,6 @@ import numpy as np
 
 from psi import arrays, wire
 from psi.errors import MessageError, SettingError
-from psi.ids import take
 from psi.idset import IdSet, as_id_set
 from psi.terms import (
     DAMAGED_STATE,
@@ -114,7 +113,7 @@ class Server:
         """The shared IDs as this party gave them, each once, from the client's `share()`."""
         if self._ids is None:
             raise SettingError("A stored server holds no IDs. Call learn() for their positions.")
-        return take(self._ids.column, self.learn(share))
+        return self._ids.values(self.learn(share))
 
     def to_bytes(self) -> bytes:
         """Prepare the whole set, and give it with the secret key. Guard it as you do the IDs."""

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -27,6 +29,8 @@ def same(a, b, ignore_case=False):
         ("NA", " NA\t"),
         ("张三", "\u3000张三\u00a0"),
         ("abc", "\ufeff abc \u200b"),
+        ("13800138000", "\u202d13800138000\u202c"),
+        (Decimal("110101199003074514"), "110101199003074514"),
         ("é", "e\u0301"),
         ("é", "é".encode()),
         (("a",), "a"),
@@ -75,6 +79,9 @@ def test_blanks_never_match():
         pa.array([1.5]),
         [("a", 2.0)],
         [True],
+        [Decimal("1.5")],
+        pd.DataFrame([[1, 2]], columns=["id", "id"]),
+        pl.LazyFrame({"id": [1]}),
         [object()],
         np.array(["2020-01-01"], "datetime64[ns]"),
         "13800138000",
@@ -155,6 +162,18 @@ def test_an_id_set_groups_the_rows(backend, values):
     wanted = ids.rows[::-1][:2]
     expected = [row for first in wanted for row, code in enumerate(codes) if code == codes[first]]
     assert ids.all_rows(wanted).tolist() == expected
+
+
+def test_ids_that_move_during_a_run_give_no_wrong_result():
+    def run(ids):
+        server, client = psi.Server([1]), psi.Client(ids)
+        response = server.respond(client.request(server.setup()))
+        ids.sort()
+        return client.finish(response)
+
+    assert run([3, 2, 1]) == [1]
+    with pytest.raises(psi.IdError, match="changed"):
+        run(np.array([3, 2, 1]))
 
 
 def test_an_id_set_that_heeds_case_cannot_ignore_it():
