@@ -4,14 +4,12 @@
 
 The scheduler and this process share the machine with the workers, so on two cores their own work
 counts against the two-worker run. Each worker builds its tables before the timing starts.
+Figures are the fastest of all runs, since a busy neighbour slows two cores more often than one.
 """
 
 import argparse
-import contextlib
-import contextvars
 import functools
-import statistics
-import time
+import timeit
 
 import numpy as np
 from distributed import Client, LocalCluster
@@ -49,44 +47,37 @@ def jobs(size):
     }
 
 
-@contextlib.contextmanager
-def start(workers):
-    """A context in which batch work runs on a new cluster."""
+def measure(workers, work):
+    """The wall time of each job on a new cluster, after a first run that is checked."""
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    seconds = {}
     with (
         LocalCluster(n_workers=workers, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
         he.parallel.cluster(client),
     ):
-        yield contextvars.copy_context()
-
-
-def measure(cluster, job, check):
-    begin = time.perf_counter()
-    result = cluster.run(job)
-    seconds = time.perf_counter() - begin
-    if not contextvars.Context().run(check, result):
-        raise SystemExit("The cluster returned a wrong result.")
+        for title, (job, check) in work.items():
+            result = job()
+            seconds[title] = min(timeit.repeat(job, number=1, repeat=3))
+            with he.parallel.cluster(None):
+                if not check(result):
+                    raise SystemExit("The cluster returned a wrong result.")
     return seconds
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--size", type=int, default=60_000, help="values in a batch")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--size", type=int, default=40_000, help="values in a batch")
+    parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
 
-    with start(1) as one, start(2) as two:
-        print("| Job | One worker | Two workers | Speed-up |\n|---|---|---|---|")
-        for title, (job, check) in jobs(options.size).items():
-            one.run(job)
-            two.run(job)
-            runs = {
-                "one worker": functools.partial(measure, one, job, check),
-                "two workers": functools.partial(measure, two, job, check),
-            }
-            slow, fast = map(statistics.median, alternate(runs, options.rounds).values())
-            print(f"| {title} | {slow:.2f} s | {fast:.2f} s | {slow / fast:.2f} |", flush=True)
+    work = jobs(options.size)
+    runs = {f"{count} worker(s)": functools.partial(measure, count, work) for count in (1, 2)}
+    results = alternate(runs, options.rounds).values()
+    print("| Job | One worker | Two workers | Speed-up |\n|---|---|---|---|")
+    for title in work:
+        slow, fast = (min(run[title] for run in rounds) for rounds in results)
+        print(f"| {title} | {slow:.2f} s | {fast:.2f} s | {slow / fast:.2f} |")
 
 
 if __name__ == "__main__":

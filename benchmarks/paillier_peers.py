@@ -4,6 +4,7 @@
 
 Each figure is the median of alternating rounds, each round a new process and key. Our encryption
 is timed after 24,000 values, when its tables have grown; the first row shows the cost before that.
+It leaves out the one-time compilation of our kernels, except in a first round on a new machine.
 The peers' matrix products, and the first row of phe and fate-utils, are scaled up from a sample.
 """
 

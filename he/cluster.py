@@ -89,7 +89,7 @@ class Cluster:
                 future.exception(timeout=1)
             except TimeoutError:
                 self.threads()  # do not wait for ever on a cluster with no workers
-        return future.result()
+        return future.result().value
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
@@ -108,7 +108,7 @@ class Cluster:
 
 
 class _Sealed:
-    """Hides a value from Dask, which walks through containers and prints arguments in its logs."""
+    """Hides a value from Dask, which sends a list item by item and prints arguments in its logs."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -132,8 +132,8 @@ def _load(data: _Sealed) -> _Copy:
     return _loaded.setdefault(data.value, _Copy(data.value))
 
 
-def _call(function: Callable[[Any, Any], Any], shared: _Copy, batch: _Sealed) -> Any:
-    return function(shared.value, batch.value)
+def _call(function: Callable[[Any, Any], Any], shared: _Copy, batch: _Sealed) -> _Sealed:
+    return _Sealed(function(shared.value, batch.value))
 
 
 @contextlib.contextmanager
