@@ -5,10 +5,10 @@
     python benchmarks/psi_peers.py --ids 65536 --run vfl-rsa signatures
     python benchmarks/psi_peers.py --ids 1000000 10000000 --run vfl --rounds 1
 
-CPU time is summed over both parties. Ours is that of the two whole processes, with TLS, and both
-write their rows. A peer's leaves out its start-up and imports. spu runs file to file without TLS;
-openmined and fate run in one process on lists. `signatures` is two bare RSA-2048 signatures an ID.
-Bytes are counted by a relay on 127.0.0.1.
+CPU time is summed over both parties. Ours is that of the two whole processes, with TLS and the
+kernels cached, and both write their rows. A peer's leaves out its start-up and imports. spu runs
+file to file without TLS; openmined and fate run in one process on lists. `signatures` is two bare
+RSA-2048 signatures an ID. Bytes are counted by a relay on 127.0.0.1.
 """
 
 import argparse
@@ -131,7 +131,11 @@ def contender(name, folder, count, install):
     if name == "signatures":
         return functools.partial(run_signatures, count)
     if name in OURS:
-        return functools.partial(run_vfl, folder, "rsa" if name == "vfl-rsa" else "ecdh")
+        protocol, enough_to_compile = ("rsa", 1000) if name == "vfl-rsa" else ("ecdh", 12_000)
+        with tempfile.TemporaryDirectory() as warm_up:
+            write_files(Path(warm_up), enough_to_compile)
+            run_vfl(Path(warm_up), protocol)
+        return functools.partial(run_vfl, folder, protocol)
     python = interpreter(PEERS[name], install=install)
     if python is None:
         return None
