@@ -105,6 +105,9 @@ class Offer(msgspec.Struct):
     columns: dict[str, tuple[str, Kind]] | None
 
 
+_Answer: Any = tuple[Plan, int] | str  # the plan and the store's number, or why there is none
+
+
 def check(settings: Settings | Plan, stores: int | None = None) -> None:
     """Refuse settings that cannot work. Only the coordinator knows `stores` from the start."""
     if stores is not None and not 2 <= stores <= MAX_STORES:
@@ -144,7 +147,10 @@ async def join(channel: Channel, offer: Offer) -> tuple[Plan, int, np.ndarray]:
     """The store's side, up to its consent: the plan, its number, and any starting weights."""
     await greet(channel, "fedavg", {})
     await channel.send_record(OFFER, offer)
-    plan, me = await channel.receive_record(PLAN, tuple[Plan, int])
+    answer = await channel.receive_record(PLAN, _Answer)
+    if isinstance(answer, str):
+        raise InputError(printable(answer))
+    plan, me = answer
     check(plan, plan.stores)
     if plan.aggregate == "plain" and offer.settings.aggregate != "plain":
         raise RefusedError("The coordinator asks for bare updates, which this store did not offer.")
@@ -189,7 +195,12 @@ async def agree(
 
     stores = len(roster.channels)
     offers = await roster.each(roster.channels, hear, survive=(LinkError,))
-    plan = _plan(stores, settings, offers, arrays)
+    try:
+        plan = _plan(stores, settings, offers, arrays)
+    except InputError as error:
+        why = error.told
+        await roster.each(offers, lambda _, channel: channel.send_record(PLAN, why), least=0)
+        raise
     roster.threshold = plan.threshold
     await roster.each(offers, propose, survive=(LinkError,))
     await roster.each(offers, lambda _, channel: channel.send(CONSENT, b""))

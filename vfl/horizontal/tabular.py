@@ -183,7 +183,7 @@ def _agree_preparation(pool: Pool, table: Table, total: float, progress: Progres
 
 
 def _agree_levels(pool: Pool, table: Table, names: list[str]) -> dict[str, Categorical]:
-    """A level for each value that is common at some store. The other values share one."""
+    """A level for each value that is common at some store."""
     columns = [read_categories(table, name) for name in names]
     common = pool.common([column.counts() for column in columns], _LEVELS_SHARE)
     mine = [
@@ -194,4 +194,5 @@ def _agree_levels(pool: Pool, table: Table, names: list[str]) -> dict[str, Categ
     found: dict[str, list[str]] = {}
     for at, level in union(pool, mine):
         found.setdefault(names[at], []).append(level)
-    return {name: Categorical(name, levels, pooled=True) for name, levels in found.items()}
+    # Under noise a column for the rest, which may have no rows, would learn only the noise.
+    return {name: Categorical(name, levels, not pool.private) for name, levels in found.items()}
