@@ -39,6 +39,10 @@ def jobs(size):
             lambda: private.decrypt(c[:few]),
             lambda result: (result == x[:few]).all(),
         ),
+        f"Re-randomise {size // 16:,} values": (
+            lambda: (-c[: size // 16]).to_bytes(),
+            lambda data: private.decrypt(he.EncryptedArray.from_bytes(public, data)[0]) == -x[0],
+        ),
         f"100 × {size:,} matrix product": (
             lambda: matrix @ c,
             lambda result: (private.decrypt(result) == matrix @ x).all(),

@@ -1,9 +1,10 @@
 """Raw Paillier ciphertexts, for protocols.
 
 Hazardous: plaintexts are residues modulo `n`, and nothing here notices when one wraps around.
-`he.EncryptedArray` does.
+`he.EncryptedArray` does. Pickles are for a party's own workers: they are not re-randomised.
 """
 
+import operator
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -74,6 +75,7 @@ class Ciphertexts:
 
     def times(self, factor: int) -> "Ciphertexts":
         """Multiply each plaintext by one integer. The time taken depends on it."""
+        factor = operator.index(factor)
         if factor == 1:
             return Ciphertexts(self.public, self._elements)
         smallest = max(8, 4096 // (factor.bit_length() + 1))

@@ -19,6 +19,8 @@ from he.errors import EncodingError, PlaintextOverflowError
 # Floats are kept to the nearest 2^-128, which is exact for float64 down to 3e-23.
 FLOAT_PRECISION = 128
 FLOAT_BOUND = 1 << 128
+# Rounding a plain factor then moves no product by more than that precision.
+FACTOR_PRECISION = 256
 PYTHON_INT_BOUND = 1 << 256
 MAX_PRECISION = (1 << 16) - 1
 
@@ -42,6 +44,11 @@ class Format:
         precision = max(self.precision, other.precision)
         bound = self.at(precision).bound + other.at(precision).bound
         return Format(precision, bound, self._result_with(other))
+
+    def either(self, other: "Format") -> "Format":
+        """The format that holds the numbers of both."""
+        total = self.plus(other)
+        return replace(total, bound=max(part.at(total.precision).bound for part in (self, other)))
 
     def times(self, other: "Format", terms: int = 1) -> "Format":
         """The format of a sum of so many products."""

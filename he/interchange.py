@@ -13,7 +13,8 @@ from he.keys import PrivateKey, PublicKey
 
 # phe writes a number as `mantissa * 16^exponent`.
 _DIGIT_BITS = 4
-# Its exponents depend on the values. Rounding the shown precision up to this hides them.
+# Its exponents depend on the values. The precision that we show is rounded up to this, which
+# leaves only whether the numbers are whole, and whether one is below about 1e-60.
 _PRECISION_STEP = 256
 
 

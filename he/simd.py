@@ -48,8 +48,31 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, VECTOR)
 
 
+class _CheckedFiles(caching.IndexDataCacheFile):
+    """Stores each key with its code.
+
+    Numba writes the index first and reuses file names, so a race or a full disk could leave an
+    entry pointing at code from another source or CPU.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, (self._label(key), data))
+
+    def load(self, key: Any) -> Any:
+        label, data = super().load(key) or (None, None)
+        return data if label == self._label(key) else None
+
+    def _label(self, key: Any) -> Any:
+        return key, self._version, self._source_stamp
+
+
 class _Cache(caching.FunctionCache):
     """Numba's disk cache, which already keys its entries by CPU model and features."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         # Numba watches the function's own file only, but kernels inline code from others.

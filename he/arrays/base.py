@@ -2,6 +2,7 @@
 
 import abc
 import math
+import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -67,10 +68,11 @@ class EncryptedArray(abc.ABC):
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: Any) -> "EncryptedArray":
-        return self._map(lambda part: part.take(part.positions[index]))
+        chunk = isinstance(index, slice)
+        return self._map(lambda part: part.take(part.positions[index], chunk=chunk))
 
     def reshape(self, *shape: Any) -> "EncryptedArray":
-        return self._map(lambda part: part.take(part.positions.reshape(*shape)))
+        return self._map(lambda part: part.take(part.positions.reshape(*shape), chunk=True))
 
     def transpose(self, *axes: Any) -> "EncryptedArray":
         return self._map(lambda part: part.take(part.positions.transpose(*axes)))
@@ -123,7 +125,17 @@ class EncryptedArray(abc.ABC):
             return getattr(self, function.__name__)(*args[1:], **keywords)
         if function in (np.shape, np.ndim):
             return getattr(self, function.__name__)
+        if function is np.dot and all(np.ndim(operand) in (1, 2) for operand in args):
+            return operator.matmul(*args, **keywords)
+        if function is np.concatenate:
+            from he.arrays.conversion import concatenate
+
+            return concatenate(*args, **keywords)
         return NotImplemented
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickle may leave this party, so it shows no more than `to_bytes` does.
+        return EncryptedArray.from_bytes, (self.public, self.to_bytes())
 
     def to_bytes(self, *, bound: float | None = None) -> bytes:
         """The array for sending. A computed one is re-randomised first.

@@ -1,5 +1,6 @@
 """From plain arrays to encrypted ones, and back."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,6 +34,18 @@ def encrypt(
     if numbers.dtype.kind == "c":
         return ComplexArray(encrypt_real(numbers.real), encrypt_real(numbers.imag))
     return encrypt_real(numbers)
+
+
+def concatenate(arrays: Sequence[Any], axis: int | None = 0) -> EncryptedArray:
+    if all(isinstance(array, RealArray) for array in arrays):
+        return RealArray.concatenate(arrays, axis)
+    if not all(isinstance(array, EncryptedArray) for array in arrays):
+        raise TypeError("Plain arrays cannot be joined to encrypted ones. Encrypt them first.")
+    both = [array + 0j if isinstance(array, RealArray) else array for array in arrays]
+    return ComplexArray(
+        RealArray.concatenate([array.real for array in both], axis),
+        RealArray.concatenate([array.imag for array in both], axis),
+    )
 
 
 def decrypt(private: "PrivateKey", array: EncryptedArray) -> Any:

@@ -1,8 +1,9 @@
 """Encrypted arrays of real numbers, one a ciphertext or packed into slots."""
 
 import functools
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +15,15 @@ from he.arithmetic.multiexp import Exponents
 from he.arrays.base import Axes, EncryptedArray
 from he.arrays.complex import ComplexArray
 from he.ciphertexts import Ciphertexts
-from he.encoding import MAX_PRECISION, Format, as_numbers, encode, tighten
+from he.encoding import (
+    FACTOR_PRECISION,
+    FLOAT_PRECISION,
+    MAX_PRECISION,
+    Format,
+    as_numbers,
+    encode,
+    tighten,
+)
 from he.errors import EncodingError, PlaintextOverflowError
 
 _EXPONENT_BITS = 62
@@ -74,12 +83,22 @@ class RealArray(EncryptedArray):
             )
         return np.arange(self.size).reshape(self.shape)
 
-    def take(self, positions: np.ndarray) -> "RealArray":
+    def take(self, positions: np.ndarray, *, chunk: bool = False) -> "RealArray":
+        """The values at some positions. Only a `chunk` of consecutive ones can stay fresh."""
         flat = positions.ravel()
-        # As a slice, fresh ciphertexts stay fresh: a reshaped array or a chunk is quick to send.
-        consecutive = len(flat) and (np.diff(flat) == 1).all()
+        consecutive = chunk and len(flat) and (np.diff(flat) == 1).all()
         index = slice(flat[0], flat[-1] + 1) if consecutive else flat
         return replace(self, ciphertexts=self.ciphertexts[index], shape=positions.shape)
+
+    @staticmethod
+    def concatenate(parts: Sequence["RealArray"], axis: int | None) -> "RealArray":
+        starts = itertools.accumulate((part.size for part in parts), initial=0)
+        shifted = [part.positions + start for part, start in zip(parts, starts, strict=False)]
+        positions = np.concatenate(shifted, axis)
+        actual = functools.reduce(Format.either, (part.actual for part in parts))
+        shown = functools.reduce(Format.either, (part.shown for part in parts))
+        joined = Ciphertexts.concatenate([part._aligned(part.shape, actual) for part in parts])
+        return RealArray(joined[positions], positions.shape, parts[0].layout, actual, shown)
 
     def _map(self, function: Callable[["RealArray"], "RealArray"]) -> "RealArray":
         return function(self)
@@ -97,7 +116,7 @@ class RealArray(EncryptedArray):
         plain = as_numbers(other)
         if plain.dtype.kind == "c":
             return ComplexArray(self + plain.real, self.scaled(np.asarray(False)) + plain.imag)
-        integers, actual, shown = _operand(plain)
+        integers, actual, shown = _operand(plain, FLOAT_PRECISION)
         shape, total = np.broadcast_shapes(self.shape, plain.shape), self.actual.plus(actual)
         aligned = np.broadcast_to(integers, shape).astype(object)
         aligned <<= total.precision - actual.precision
@@ -207,9 +226,11 @@ class RealArray(EncryptedArray):
         return RealArray(_combine(self.ciphertexts, exponents), shape, self.layout, actual, shown)
 
 
-def _operand(plain: np.ndarray) -> tuple[np.ndarray, Format, Format]:
+def _operand(
+    plain: np.ndarray, precision: int = FACTOR_PRECISION
+) -> tuple[np.ndarray, Format, Format]:
     """A plain operand as integers, with their actual format and the one that may be shown."""
-    integers, shown = encode(plain)
+    integers, shown = encode(plain, precision=precision)
     return *tighten(integers, shown), shown
 
 

@@ -79,6 +79,10 @@ EXPRESSIONS = [
     "x.mean(axis=1) + np.mean(y)",
     "x[:0].sum(axis=0) + np.zeros((3, 0)) @ y[:0]",
     "sum(x) + np.transpose(x)[:, 0]",
+    "np.dot(M, x) + np.dot(y, Y)",
+    "np.concatenate([x, 0.1 * y[None]])",
+    "np.concatenate([y, z, x[0]], axis=0)",
+    "(x * 1e37) * 1e-45 + (y * 1e30) / 1e40",
     "csr(M) @ x",
     "csr(X) @ y + y @ csr(X.T)",
     "x @ csr(X.T * (X.T > 0))",
@@ -125,7 +129,7 @@ def test_what_is_no_finite_number_is_refused(public, bad):
 
 def test_what_paillier_cannot_do_is_refused(private, stranger):
     c = private.encrypt(Y)
-    for wrong in (lambda: c * c, lambda: c @ c, lambda: np.dot(X, c), lambda: np.exp(c)):
+    for wrong in (lambda: c * c, lambda: c @ c, lambda: np.dot(X[None], c), lambda: np.exp(c)):
         with pytest.raises(TypeError):
             wrong()
     with pytest.raises(ValueError, match="no matrix product"):

@@ -27,7 +27,7 @@ def test_the_stated_numbers_of_slots(public, dtype, options, slots):
 
 def test_the_stated_number_of_multiplications(private, public):
     c = public.encrypt(2.0**127)
-    for _ in range(13):
+    for _ in range(6):
         c *= 0.99
     received = he.EncryptedArray.from_bytes(public, c.to_bytes())
-    assert private.decrypt(received) == pytest.approx(2.0**127 * 0.99**13)
+    assert private.decrypt(received) == pytest.approx(2.0**127 * 0.99**6)

@@ -1,4 +1,5 @@
 import contextlib
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -29,6 +30,16 @@ def test_a_computed_array_leaves_with_new_randomness(backend, private, public):
     first, second = c.to_bytes(), c.to_bytes()
     assert first != second
     assert private.decrypt(EncryptedArray.from_bytes(public, second)) == [3.2]
+
+
+def test_neither_a_pickle_nor_a_selection_shows_how_it_was_made(private, public):
+    c = public.encrypt([3, 4, 5])
+    product = pickle.loads(pickle.dumps(c * 7351))
+    assert product.actual == pickle.loads(pickle.dumps(c * 2)).actual
+    assert private.decrypt(product[0]) == 3 * 7351
+    for picked in (c[1], c[[1]], c[np.array([False, True, False])]):
+        assert picked.to_bytes()[-512:] not in c.to_bytes()
+    assert c[1:].to_bytes()[-512:] in c.to_bytes()
 
 
 def test_a_declared_bound_leaves_the_receiver_room(private, public):

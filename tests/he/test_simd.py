@@ -68,5 +68,9 @@ def test_the_cache_survives_races_and_damage_and_notices_changes(tmp_path):
     for path in tmp_path.glob("cache/*/*.nbc"):
         path.write_bytes(path.read_bytes()[:100])
     assert output(start()) == "1 compiled"
+    (old,) = (path.read_bytes() for path in tmp_path.glob("cache/*/*.nbc"))
     (tmp_path / "step.py").write_text("from he import simd\nSTEP = 2")
+    assert output(start()) == "2 compiled"
+    for path in tmp_path.glob("cache/*/*.nbc"):
+        path.write_bytes(old)  # as if the index had been written, and then the disk was full
     assert output(start()) == "2 compiled"
