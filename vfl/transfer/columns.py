@@ -147,10 +147,12 @@ def _by_class(source: WholeModel, classes: list[str]) -> tuple[np.ndarray, list[
     if source.task == "linear":
         return coefficients, []
     if source.task == "binary":
-        if mine[0] == theirs[1] or mine[1] == theirs[0]:
-            return -coefficients, []
-        if mine[0] == theirs[0] or mine[1] == theirs[1]:
-            return coefficients, []
+        # A single number in common proves nothing: 1 is positive in 0/1, and not in 1/2.
+        if set(mine) == set(theirs) or not all(name.lstrip("-").isdigit() for name in mine):
+            if mine[0] == theirs[1] or mine[1] == theirs[0]:
+                return -coefficients, []
+            if mine[0] == theirs[0] or mine[1] == theirs[1]:
+                return coefficients, []
         return coefficients, [
             f"Took the class {quoted(classes[1])} for the source's {quoted(source.classes[1])}. "
             "If it is the other way round, name your other class with --positive."

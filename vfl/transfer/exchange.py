@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from protocols import guards
 from protocols.channel.frames import decode
-from protocols.errors import RefusedError
+from protocols.errors import InputError, RefusedError
 from protocols.privacy import DEFAULT_DELTA, check_budget, require_sampler
+from protocols.progress import Progress
 from protocols.transfer import MODEL, receive_model, send_model
 from vfl import ledger
 from vfl.horizontal import fit_alone
@@ -20,6 +21,7 @@ from vfl.labels import Labels
 from vfl.link import Link
 from vfl.preparation import Categorical, Numeric, Preparation, cap_label, prepare
 from vfl.tables import Table, check_columns
+from vfl.tables.cells import quoted
 from vfl.transfer.adapting import labelled_rows, target_rows
 from vfl.transfer.fitting import Problem
 from vfl.whole_model import Task, WholeModel
@@ -56,19 +58,16 @@ def send_source(
         if epsilon is None:
             model = _fit_plain(table, labels, task, label, allow)
         else:
-            model = fit_alone(
-                table,
-                labels,
-                task,
-                label=label,
-                epsilon=epsilon,
-                delta=delta,
-                progress=link.progress,
-            )
+            model = _fit_private(table, labels, task, label, epsilon, delta, link.progress)
         for notice in (*table.notices, *labels.notices, *model.preparation.notices):
             link.progress.notice(notice)
-        # Notices and the names of unused columns are not the partner's business.
-        return replace(model, preparation=Preparation(model.preparation.features))
+        # Notices and the names of unused columns are not the partner's business. Nor is a decimal
+        # mark or date order, which one row can decide.
+        features = [
+            replace(feature, style=None) if isinstance(feature, Numeric) else feature
+            for feature in model.preparation.features
+        ]
+        return replace(model, preparation=Preparation(features))
 
     if epsilon is None:
         train()  # it spends nothing, so a guard can speak before the partner comes
@@ -90,6 +89,29 @@ def receive_source(link: Link, X: Any = None, y: Any = None, *, positive: Any = 
 
     data = link.run(lambda channels: receive_model(channels[0], check))
     return decode(data, WholeModel, MODEL.name)
+
+
+def _fit_private(
+    table: Table,
+    labels: Labels,
+    task: Task,
+    label: str,
+    epsilon: float,
+    delta: float,
+    progress: Progress,
+) -> WholeModel:
+    try:
+        return fit_alone(
+            table, labels, task, label=label, epsilon=epsilon, delta=delta, progress=progress
+        )
+    except InputError as error:
+        if "--classes" not in str(error):  # an option that only `vfl fedavg` has
+            raise
+        raise InputError(
+            f"A class of {quoted(label)} has too few rows to be named at epsilon {epsilon:g}, so "
+            "nothing was sent. The run counts in the ledger. Raise --epsilon, or find more rows.",
+            told="it has too few rows for its privacy budget",
+        ) from None
 
 
 def _fit_plain(

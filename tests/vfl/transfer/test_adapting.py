@@ -108,6 +108,14 @@ def test_two_classes_correspond_by_name_or_else_by_order(source, names, positive
     assert any("--positive" in notice for notice in result.notices) == (names[0] == "0")
 
 
+def test_one_number_in_common_does_not_pair_two_codings():
+    (X, y), (X_new, y_new) = binary(1000, 1), binary(60)
+    source = sent(X, (y == "yes") + 1)
+    result = adapt(X_new, (y_new == "yes") + 0, source)
+    assert result.start["x0"] == [source.coefficients[0][0]]
+    assert any("--positive" in notice for notice in result.notices)
+
+
 def test_several_classes_correspond_by_name():
     def graded(rows, seed, names):
         X, scores = shop(rows, seed)
@@ -204,6 +212,18 @@ def test_a_private_source_is_noisy_useful_and_in_the_ledger():
     for epsilon in (3, None):
         with pytest.raises(RefusedError, match="cap"):
             sent(X, y, epsilon=epsilon)
+
+
+def test_a_private_source_does_not_tell_its_decimal_mark():
+    X, y = binary(1000)
+    spend = X["x0"].round().astype(int).astype(str)
+    spend[0] = "99,5"
+    assert sent(spend.to_frame(), y, epsilon=10).preparation.features[0].style is None
+
+
+def test_a_class_too_rare_to_name_gets_advice_that_transfer_can_follow():
+    with pytest.raises(InputError, match=r"too few rows to be named.*Raise --epsilon"):
+        sent(shop(400)[0], np.arange(400) < 9, epsilon=3)
 
 
 def test_a_label_that_does_not_fit_costs_no_budget():
