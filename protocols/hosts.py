@@ -6,20 +6,19 @@
 The guest relays these and cannot read them. The pairing code is no use here: the guest has it too.
 """
 
-import hashlib
 import secrets
 from dataclasses import dataclass, field
 
 import numpy as np
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
 from protocols.channel import Channel, together
 from protocols.errors import ProtocolError
 from protocols.messages import Content, Message
+from protocols.sealing import SEAL_BYTES, SEED_BYTES, KeyPair, add_masks
 
 HOST_KEYS = Message("host keys", Content.KEY, "Keys with which the hosts agree their masks")
 HOST_SEED = Message("host seed", Content.CIPHERTEXT, "The hosts' common seed, sealed for each")
-KEY_BYTES = 32
+_SIZES = {HOST_KEYS: 32, HOST_SEED: SEED_BYTES + SEAL_BYTES}
 
 
 @dataclass
@@ -40,14 +39,10 @@ class Seat:
     def masks(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Fresh uniform words: this host's, which cancel over the hosts, and some they all have."""
         self._draws += 1
-        own = np.zeros(count, dtype=np.int64)
-        for other, key in self._pair_keys.items():
-            own += (1 if other > self.party else -1) * self._words(key, count)
-        return own, self._words(self._seed, count)
-
-    def _words(self, key: bytes, count: int) -> np.ndarray:
-        stream = _expand(b"vfl/v1/hosts/mask", key + self._draws.to_bytes(8), 8 * count)
-        return np.frombuffer(stream, dtype="<i8")
+        draw = self._draws.to_bytes(8)
+        pairs = [(key + draw, other > self.party) for other, key in self._pair_keys.items()]
+        own, common = np.zeros((2, count), dtype=np.int64)
+        return add_masks(own, pairs), add_masks(common, [(self._seed + draw, True)])
 
     async def agree_masks(self) -> None:
         """Called once by every party. A lone host has nobody to hide among."""
@@ -64,42 +59,22 @@ class Seat:
 
     async def _agree(self) -> None:
         (guest,) = self.channels
-        private = X25519PrivateKey.from_private_bytes(secrets.token_bytes(KEY_BYTES))
-        await guest.send(HOST_KEYS, private.public_key().public_bytes_raw())
-        keys = await _receive(guest, HOST_KEYS, self.parties - 1)
-        try:
-            self._pair_keys = {
-                other: _expand(
-                    b"vfl/v1/hosts/pair",
-                    private.exchange(X25519PublicKey.from_public_bytes(key)) + b"".join(keys),
-                    KEY_BYTES,
-                )
-                for other, key in enumerate(keys, start=1)
-                if other != self.party
-            }
-        except ValueError:
-            raise ProtocolError("Another host's key is not a usable curve point.") from None
-
+        own = KeyPair()
+        await guest.send(HOST_KEYS, own.public)
+        keys = dict(enumerate(await _receive(guest, HOST_KEYS, self.parties - 1), start=1))
+        del keys[self.party]
+        self._pair_keys = {other: own.agree(key) for other, key in keys.items()}
         if self.party == 1:
-            self._seed = secrets.token_bytes(KEY_BYTES)
-            sealed = [_seal(key, self._seed) for key in self._pair_keys.values()]
-            await guest.send(HOST_SEED, b"".join(sealed))
+            self._seed = secrets.token_bytes(SEED_BYTES)
+            await guest.send(
+                HOST_SEED, b"".join(own.seal(key, self._seed) for key in keys.values())
+            )
         else:
-            self._seed = _seal(self._pair_keys[1], *await _receive(guest, HOST_SEED, 1))
-
-
-def _expand(label: bytes, key: bytes, size: int) -> bytes:
-    return hashlib.shake_256(label + key).digest(size)
-
-
-def _seal(key: bytes, seed: bytes) -> bytes:
-    """A one-time pad, so it also unseals."""
-    pad = _expand(b"vfl/v1/hosts/seed", key, KEY_BYTES)
-    return bytes(a ^ b for a, b in zip(seed, pad, strict=True))
+            self._seed = own.unseal(keys[1], *await _receive(guest, HOST_SEED, 1))
 
 
 async def _receive(channel: Channel, kind: Message, count: int) -> list[bytes]:
-    data = await channel.receive(kind)
-    if len(data) != count * KEY_BYTES:
+    data, size = await channel.receive(kind), _SIZES[kind]
+    if len(data) != count * size:
         raise ProtocolError(f"The {kind.name} message has the wrong length.")
-    return [data[start : start + KEY_BYTES] for start in range(0, len(data), KEY_BYTES)]
+    return [data[start : start + size] for start in range(0, len(data), size)]

@@ -9,7 +9,6 @@ are in the other, or most of its columns are. Format, names and order do not cou
 
 import hashlib
 import math
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -22,7 +21,7 @@ import numpy as np
 
 from protocols.errors import InputError, RefusedError
 from protocols.privacy import DEFAULT_DELTA, check_budget
-from vfl.storage import StoredFileError
+from vfl.storage import StoredFileError, home
 from vfl.tables import Numbers, Table, as_table, read_categories, read_column
 
 VERSION = 1
@@ -126,7 +125,7 @@ def set_cap(data: Any, epsilon: float | None) -> None:
 
 
 def path() -> Path:
-    return Path(os.environ.get("VFL_HOME") or "~/.vfl", "ledger.sqlite").expanduser()
+    return home() / "ledger.sqlite"
 
 
 def _enforce(account: Account, epsilon: float | None, table: Table) -> None:

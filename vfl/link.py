@@ -2,11 +2,12 @@
 
 import asyncio
 import atexit
+import contextlib
 import contextvars
 import os
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any, Self, TypeVar
 
@@ -103,6 +104,15 @@ class Link:
         """Tell the partners that this side is done, or that it failed with `error`."""
         wait_for(self._end(error))
         atexit.unregister(self._at_exit)
+
+    @contextlib.contextmanager
+    def guarded(self) -> Iterator[None]:
+        """For work between conversations: if it fails, partners are told, not left waiting."""
+        try:
+            yield
+        except BaseException as error:
+            self.close(error)
+            raise
 
     def __enter__(self) -> Self:
         return self

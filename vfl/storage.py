@@ -37,6 +37,11 @@ class _Stamp(msgspec.Struct):
     version: int
 
 
+def home() -> Path:
+    """Where the ledger and logs are kept."""
+    return Path(os.path.expanduser(os.environ.get("VFL_HOME") or "~/.vfl"))
+
+
 @contextmanager
 def open_atomic(path: PathLike, *, secret: bool = False) -> Iterator[BinaryIO]:
     """Open a file that takes the name `path` only once the block has ended well."""

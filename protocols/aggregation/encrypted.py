@@ -19,10 +19,10 @@ from he.ciphertexts import Ciphertexts
 from he.errors import HeError
 from he.keys import PrivateKey, PublicKey, generate_keypair
 from protocols.aggregation.roster import Result, Roster
-from protocols.aggregation.sealing import Bytes32, KeyPair
 from protocols.channel import Channel
 from protocols.errors import PartnerError, ProtocolError
 from protocols.messages import Content, Message
+from protocols.sealing import Bytes32, KeyPair
 
 SEALING_KEY = Message("sealing key", Content.KEY, "A key to receive the Paillier key under")
 DEAL = Message("sealed paillier key", Content.CIPHERTEXT, "The stores' key, sealed for each")

@@ -23,21 +23,18 @@ from typing import Annotated
 import msgspec
 import numpy as np
 from Crypto.Protocol.SecretSharing import Shamir
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from protocols.aggregation.roster import Roster
-from protocols.aggregation.sealing import SEED_BYTES, Bytes32, KeyPair, derive
 from protocols.channel import Channel
 from protocols.errors import ProtocolError
 from protocols.messages import Content, Message
+from protocols.sealing import SEED_BYTES, Bytes32, KeyPair, add_masks, derive
 
 KEYS = Message("mask keys", Content.KEY, "Fresh keys for the masks")
 SHARES = Message("mask shares", Content.CIPHERTEXT, "Shares of the seeds, sealed for each store")
 MASKED = Message("masked vector", Content.MASKED, "A store's vector under its masks")
 SURVIVORS = Message("survivors", Content.SETTING, "Whose vectors arrived")
 REVEALED = Message("revealed shares", Content.KEY, "Shares that unmask the sum, and only the sum")
-
-_BLOCK = 1 << 14  # words masked at a time, so that they stay in the cache
 
 Share = Annotated[bytes, msgspec.Meta(min_length=SEED_BYTES, max_length=SEED_BYTES)]
 
@@ -71,7 +68,7 @@ async def contribute(channel: Channel, me: int, threshold: int, vector: np.ndarr
 
     masks = [(own_seed, True)]
     masks += [(masking.agree(keys[store].masking), me < store) for store in held if store != me]
-    await channel.send_array(MASKED, await asyncio.to_thread(_apply, vector.copy(), masks))
+    await channel.send_array(MASKED, await asyncio.to_thread(add_masks, vector.copy(), masks))
 
     survivors = await channel.receive_record(SURVIVORS, set[int])
     _check_group(survivors, held, me, threshold)
@@ -108,7 +105,7 @@ async def collect(
     revealed = await roster.each(survivors, take_revealed)
     quorum = dict(list(revealed.items())[: roster.threshold])
     masks = await asyncio.to_thread(_leftover_masks, keys, survivors, quorum)
-    return await asyncio.to_thread(_apply, total, masks), survivors
+    return await asyncio.to_thread(add_masks, total, masks), survivors
 
 
 def _leftover_masks(
@@ -130,23 +127,6 @@ def _leftover_masks(
         if not genuine:
             raise ProtocolError(f"The revealed shares do not restore the seed of store {store}.")
     return masks
-
-
-def _apply(vector: np.ndarray, masks: list[tuple[bytes, bool]]) -> np.ndarray:
-    """Add (True) or subtract each seed's AES-CTR stream, in place."""
-    streams = [
-        (Cipher(algorithms.AES(derive(b"mask", seed)[:16]), modes.CTR(bytes(16))).encryptor(), add)
-        for seed, add in masks
-    ]
-    zeros = memoryview(bytes(vector.itemsize * min(_BLOCK, len(vector))))
-    buffer = bytearray(len(zeros) + 16)
-    mask = np.frombuffer(buffer, vector.dtype.newbyteorder("<"))
-    for start in range(0, len(vector), _BLOCK):
-        block = vector[start : start + _BLOCK]
-        for stream, add in streams:
-            stream.update_into(zeros[: block.nbytes], buffer)
-            (np.add if add else np.subtract)(block, mask[: len(block)], out=block)
-    return vector
 
 
 def _check_group(group: Collection[int], among: Collection[int], me: int, threshold: int) -> None:

@@ -1,6 +1,5 @@
 """The message log of a command that has no output folder to keep it in."""
 
-import os
 import secrets
 import time
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from protocols.errors import InputError
 from vfl.cli.terminal import PROGRESS
 from vfl.link import Link
+from vfl.storage import home
 
 
 def keep_log(job: str, link: Link) -> Path | None:
@@ -15,7 +15,7 @@ def keep_log(job: str, link: Link) -> Path | None:
     from vfl.message_log import write_log
 
     name = f"{job}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}.csv"
-    path = Path(os.path.expanduser(os.environ.get("VFL_HOME") or "~/.vfl"), "logs", name)
+    path = home() / "logs" / name
     try:
         write_log(path, [channel.log for channel in link.channels])
     except InputError:

@@ -1,7 +1,6 @@
 """Vertical models with scikit-learn's conventions. Each party fits its own copy, over a link."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import msgspec
@@ -82,7 +81,7 @@ class VerticalModel(BaseEstimator):
         With `out`, the model and report are written to that folder, and an interrupted fit goes on
         from its last pass.
         """
-        with _partners_told(link):
+        with link.guarded():
             folder = None if out is None else checkpoint.claim_folder(out, overwrite)
             matching, options = self.matching or Matching(), self.get_params()
             inputs = read_inputs(
@@ -111,7 +110,7 @@ class VerticalModel(BaseEstimator):
         self, X: Any, *, link: Link, ids: Any = None, id_columns: Sequence[str] = ()
     ) -> Scores:
         """The conversation behind every prediction. IDs default to the columns used in training."""
-        with _partners_told(link):
+        with link.guarded():
             check_is_fitted(self)
             table, ids, _ = split_ids(X, ids, id_columns or self.half_.id_columns)
             matching = self.matching or Matching(hint=False)
@@ -365,13 +364,3 @@ def _class_weights(given: Any, inputs: Inputs) -> ClassWeights:
             )
         weights[fold(as_text(name))] = float(weight)
     return list(weights.values())
-
-
-@contextmanager
-def _partners_told(link: Link) -> Iterator[None]:
-    """A failure before the conversation begins must not leave the partners waiting."""
-    try:
-        yield
-    except Exception as error:
-        link.close(error)
-        raise

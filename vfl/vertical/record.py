@@ -29,7 +29,9 @@ class Record:
     partner_columns: list[int]
     passes: int
     resumed_passes: int  # of `passes`, those done by an earlier, interrupted run
-    losses: list[list[float]]  # one curve a fitted model, mean loss a row; empty for a host
+    losses: list[
+        list[float]
+    ]  # one curve a fitted model, the estimated mean loss a row after each pass
     key_bits: int
     backend: str
     seconds: dict[str, float]  # by phase, with the names that `log` uses

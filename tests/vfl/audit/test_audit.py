@@ -118,7 +118,7 @@ def test_it_catches_rare_categories_that_are_not_pooled(monkeypatch):
 
 
 def test_it_catches_missing_masks(monkeypatch):
-    monkeypatch.setattr(masking, "_apply", lambda vector, masks: vector)
+    monkeypatch.setattr(masking, "add_masks", lambda vector, masks: vector)
     monkeypatch.setattr(horizontal, "ROUNDS", 1)
     monkeypatch.setattr(horizontal, "find_spec", lambda name: None)
     found, _ = horizontal.check()
