@@ -38,6 +38,9 @@ class Data:
         ids = [table.find(name) for name in self.ids or []]
         if table.find(self.label) in ids:
             raise InputError("--id and --label name the same column. Change one of them.")
+        if not ids and (rest := table.drop(self.label)).has("id"):
+            ids = [rest.find("id")]
+            PROGRESS.notice(f"Took the column {ids[0]!r} as --id, so it is no feature.")
         return table.drop(ids), ids
 
 

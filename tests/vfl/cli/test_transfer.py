@@ -53,6 +53,17 @@ def test_a_private_source_is_kept_so_that_a_second_try_costs_nothing(tmp_path, c
     assert "--overwrite" in capsys.readouterr().err
 
 
+def test_a_column_named_id_is_no_feature():
+    target = "transfer new.csv --label y --out model --map s=c"
+    sender, receiver = run_parties(
+        ["transfer", "old.csv", "--label", "y", "--send", "--json"], target.split()
+    )
+    assert sender.ok().summary["columns"] == ["a", "b", "c"]
+    assert "Took the column 'id'" in receiver.ok().stderr
+    model = WholeModel.load("model")
+    assert (model.id_columns, model.preparation.sources) == (["id"], ["<p>", "q=r", "s"])
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
