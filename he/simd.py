@@ -135,6 +135,20 @@ def emit_splat(builder: ir.IRBuilder, word: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
+def emit_transposed(builder: ir.IRBuilder, rows: list[Any]) -> list[Any]:
+    """Emit the transpose of eight vectors."""
+    indices = ir.VectorType(ir.IntType(32), LANES)
+    for step in (1, 2, 4):
+        # Each round swaps one bit of the row number with the same bit of the lane number.
+        low = [lane - step + LANES if lane & step else lane for lane in range(LANES)]
+        masks = [indices([lane + up for lane in low]) for up in (0, step)]
+        rows = [
+            builder.shuffle_vector(rows[r & ~step], rows[r | step], masks[bool(r & step)])
+            for r in range(LANES)
+        ]
+    return rows
+
+
 def _address(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     return builder.bitcast(builder.gep(data, [args[1]]), VECTOR.as_pointer())

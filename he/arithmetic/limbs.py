@@ -13,7 +13,7 @@ from numba.core import cgutils, types
 from numba.extending import lower_builtin, type_callable
 
 from he.arithmetic.ring import LIMB_BITS
-from he.simd import LANES, VECTOR, WORD, emit_madd, intrinsic, vector
+from he.simd import LANES, VECTOR, WORD, emit_madd, emit_transposed, intrinsic, vector
 
 # Ten limbs and their ten running sums fit the 32 vector registers.
 BLOCK = 10
@@ -136,18 +136,6 @@ def montgomery(builder: ir.IRBuilder, total: Any, modulus: Any, inverse: Any, si
         window.sweep(_load(builder, here, BLOCK), modulus, WORD(BLOCK), size)
 
 
-def _transposed(builder: ir.IRBuilder, rows: list[Any]) -> list[Any]:
-    for step in (1, 2, 4):
-        # Each round swaps one bit of the row number with the same bit of the lane number.
-        low = [lane - step + LANES if lane & step else lane for lane in range(LANES)]
-        masks = [ir.VectorType(_INT32, LANES)([lane + up for lane in low]) for up in (0, step)]
-        rows = [
-            builder.shuffle_vector(rows[r & ~step], rows[r | step], masks[bool(r & step)])
-            for r in range(LANES)
-        ]
-    return rows
-
-
 def _row_pointers(builder: ir.IRBuilder, rows: Any, word: Any) -> list[Any]:
     offset = builder.mul(word, WORD(8))
     starts = _load(builder, rows, LANES)
@@ -159,14 +147,14 @@ def gather(builder: ir.IRBuilder, limbs: Any, rows: Any, count: Any) -> None:
     """Read `count` words, rounded up to a multiple of 8, from eight addresses into the lanes."""
     with cgutils.for_range_slice(builder, WORD(0), count, WORD(LANES)) as (j, _):
         loaded = [builder.load(row, align=8) for row in _row_pointers(builder, rows, j)]
-        _store(builder, builder.gep(limbs, [j]), _transposed(builder, loaded))
+        _store(builder, builder.gep(limbs, [j]), emit_transposed(builder, loaded))
 
 
 @_instruction(types.void, Limbs, Addresses, types.intp)
 def scatter(builder: ir.IRBuilder, limbs: Any, rows: Any, count: Any) -> None:
     """The reverse of `gather`."""
     with cgutils.for_range_slice(builder, WORD(0), count, WORD(LANES)) as (j, _):
-        values = _transposed(builder, _load(builder, builder.gep(limbs, [j]), LANES))
+        values = emit_transposed(builder, _load(builder, builder.gep(limbs, [j]), LANES))
         for row, value in zip(_row_pointers(builder, rows, j), values, strict=True):
             builder.store(value, row, align=8)
 

@@ -86,11 +86,7 @@ def _turn(typing: Any, words: Any, start: Any) -> Any:
         data = context.make_array(words)(context, builder, args[0]).data
         first = builder.bitcast(builder.gep(data, [args[1]]), simd.VECTOR.as_pointer())
         pointers = [builder.gep(first, [simd.WORD(row)]) for row in range(LANES)]
-        rows = [builder.load(pointer, align=8) for pointer in pointers]
-        for _ in range(3):
-            pairs = list(zip(rows[::2], rows[1::2], strict=True))
-            masks = [_indices(range(parity, 16, 2)) for parity in (0, 1)]
-            rows = [builder.shuffle_vector(a, b, mask) for mask in masks for a, b in pairs]
+        rows = simd.emit_transposed(builder, [builder.load(at, align=8) for at in pointers])
         reverse = _indices(place ^ 7 for place in range(64))
         for row, pointer in zip(rows, pointers, strict=True):
             row = builder.bitcast(row, _BYTES)
