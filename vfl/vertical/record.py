@@ -31,7 +31,7 @@ class Record:
     resumed_passes: int  # of `passes`, those done by an earlier, interrupted run
     losses: list[
         list[float]
-    ]  # one curve a fitted model, the estimated mean loss a row after each pass
+    ]  # the estimated mean loss after each pass, for each model
     key_bits: int
     backend: str
     seconds: dict[str, float]  # by phase, with the names that `log` uses
