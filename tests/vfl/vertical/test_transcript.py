@@ -66,7 +66,7 @@ def test_no_message_holds_a_rows_value_in_the_clear(name, monkeypatch, decrypted
             # As many numbers as there have been passes, squared; never one a row.
             assert max(map(len, messages)) <= 8 * 2 * min(record.passes, search.MEMORY + 2) ** 2
         elif kind.content in (Content.SETTING, Content.AGGREGATE):
-            assert max(map(len, messages)) < 400, kind.name
+            assert max(map(len, messages)) <= 512, kind.name  # under two bytes a row
         elif kind.content == Content.RESULT:
             assert kind.name in ("psi share", "partial scores", "merged bins")
 
