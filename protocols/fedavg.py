@@ -89,6 +89,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     run_id: str = ""
 
     @property
+    def complete(self) -> bool:
+        """Whether every round has every store and weight, so that rounds build on each other."""
+        return self.keep == 1 and self.per_round == self.stores
+
+    @property
     def parameters(self) -> int:
         """The size of a model of the user's own."""
         return sum(math.prod(shape) for _, shape in self.arrays)

@@ -1,6 +1,7 @@
 """What each data set has spent of its privacy budget, across runs, and the cap its owner set.
 
-Runs add up by plain summation, which holds whatever each protects: labels, records or a store.
+Epsilons add up plainly, as given. The total bounds only what every run protects: after a vertical
+run, labels alone; and to change one row counts twice in a run at store level.
 The ledger is one SQLite file in `$VFL_HOME` (default `~/.vfl`), so processes can share it.
 
 A data set is known by its contents. Two tables are the same one if half the rows of the smaller

@@ -55,8 +55,8 @@ async def contribute(channel: Channel, me: int, threshold: int, vector: np.ndarr
 
     # A store's share is the one at its place in the list, so numbers never exceed the group.
     places = sorted(keys)
-    own_shares = Shamir.split(threshold, len(keys), own_seed)
-    pair_shares = Shamir.split(threshold, len(keys), masking.seed)
+    own_shares = await asyncio.to_thread(Shamir.split, threshold, len(keys), own_seed)
+    pair_shares = await asyncio.to_thread(Shamir.split, threshold, len(keys), masking.seed)
     sealed = {
         store: sealing.seal(keys[store].sealing, own + pair)
         for store, (_, own), (_, pair) in zip(places, own_shares, pair_shares, strict=True)

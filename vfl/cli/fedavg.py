@@ -143,6 +143,7 @@ def _summarise(outcome: "Outcome", out: Path, costs: dict[str, Any], json: bool)
         "threshold": plan.threshold,
         "rounds": plan.rounds,
         "passes": plan.rounds,
+        "settled": outcome.history.settled,
         "aggregate": plan.aggregate,
         "run_id": plan.run_id,
         "epsilon": accountant.epsilon() if accountant else plan.epsilon,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.linalg import eigvalsh
 from scipy.special import logsumexp
 
 from protocols.errors import InputError, ProtocolError
@@ -16,6 +17,8 @@ Train = Callable[[list[np.ndarray]], Sequence[np.ndarray]]
 Shapes = list[tuple[str, list[int]]]
 
 _CURVATURE = {"binary": 0.25, "multiclass": 0.5, "linear": 1.0}  # the loss's largest
+_REACH = 4.0  # full steps that the epochs of one round add up to
+_MAX_SUBSTEPS = 20
 _RISE = 3e-3  # of the objective above its best: more than the ripples of momentum
 
 
@@ -25,8 +28,7 @@ class Linear(RowLearner):
     An epoch is one step on all local rows. Each store also corrects its gradient by how far its
     past updates strayed from the average (as in SCAFFOLD, Karimireddy et al., 2020), so stores with
     unlike customers still arrive at the pooled model. That takes no extra message. Where stores are
-    so unlike that this overshoots, the epochs are halved; a single one is plain gradient descent
-    on the pooled rows, which always converges.
+    so unlike that this overshoots, the epochs are halved.
     """
 
     convex = True
@@ -46,19 +48,25 @@ class Linear(RowLearner):
         self._stores: list[int] = []
         self._epochs, self._best = plan.epochs, math.inf
 
-        def curvature(spread: float) -> float:
-            return _CURVATURE[plan.task] * spread + self._penalty.max()
-
         gram = self._design.T @ self._design / max(1, self.samples)
-        own = curvature(np.linalg.eigvalsh(gram)[-1])
         if pool.private:
             # A prepared row's squared length is about its number of inputs, which is public.
-            self._rate = 1 / curvature((inputs + 1) / 1.5)
+            pooled = np.eye(len(gram)) * (inputs + 1) / 1.5
         else:
-            weighted, count = pool.add([own * self.samples, self.samples])
-            self._rate = count / weighted
+            upper, pooled = np.triu_indices(len(gram)), np.empty_like(gram)
+            pooled[upper] = pooled.T[upper] = pool.average(gram[upper], self.samples)
+        # Steps are taken against a bound on the pooled curvature, so that correlated columns
+        # converge as fast as any. The floor covers the rounding of a long average.
+        ridge = np.diag(self._penalty[:, 0] + 1e-7)
+        bound, own = (_CURVATURE[plan.task] * part + ridge for part in (pooled, gram))
+        excess = eigvalsh(own, bound)[-1]
+        # One such step nearly solves the problem, and many would only lead the stores apart.
+        self._reach = 1.0 if pool.private else min(1.0, _REACH / plan.epochs)
         # A store whose rows are more extreme covers the same ground in shorter steps.
-        self._substeps = max(1, math.ceil(own * self._rate / 1.5))
+        shortening = max(1, math.ceil(excess * self._reach / 1.5))
+        self._substeps = min(shortening, _MAX_SUBSTEPS)
+        self._step = self._reach / shortening
+        self._inverse = np.linalg.inv(bound)
         if not pool.private or plan.level == "record":
             self.momentum, self.clip = 0.9, math.sqrt(inputs + 1)
         self._lengths = np.linalg.norm(self._design, axis=1)
@@ -68,15 +76,15 @@ class Linear(RowLearner):
         loss = self._loss(weights)
         for _ in range(self._epochs * self._substeps):
             gradient = self._design.T @ self._residuals(weights) / max(1, self.samples)
-            gradient += self._penalty * weights + self._correction
-            weights -= self._rate / self._substeps * gradient
+            gradient += self._penalty * weights
+            weights -= self._step * (self._inverse @ gradient + self._correction)
         return weights.ravel(), loss
 
     def review(self, own: np.ndarray, average: np.ndarray, loss: float, stores: list[int]) -> bool:
         # Corrections must cancel over the stores, so they start again when one drops out.
         if stores != self._stores:
             self._correction[:], self._stores, self._best = 0, stores, math.inf
-        self._correction += (own - average).reshape(self.shape) / (self._rate * self._epochs)
+        self._correction += (own - average).reshape(self.shape) / (self._reach * self._epochs)
         overshot, self._best = loss > self._best * (1 + _RISE), min(loss, self._best)
         if overshot:
             self._epochs, self._best = max(1, self._epochs // 2), loss
@@ -89,7 +97,8 @@ class Linear(RowLearner):
         return -(self._design.T @ residuals).ravel(), norms
 
     def descend(self, weights: np.ndarray, mean_step: np.ndarray) -> np.ndarray:
-        return self._rate * (mean_step - (self._penalty * weights.reshape(self.shape)).ravel())
+        step = mean_step.reshape(self.shape) - self._penalty * weights.reshape(self.shape)
+        return (self._inverse @ step).ravel()
 
     def _residuals(self, weights: np.ndarray) -> np.ndarray:
         return respond(self.plan.task, self._design @ weights) - self._targets

@@ -121,6 +121,8 @@ class FedAvg:
             samples = int(data) if counted else len(data)
             if samples < 1:
                 raise InputError(f"A store needs at least one sample, not {samples}.")
+            if isinstance(data, np.ndarray):
+                data = data.reshape(samples, -1)  # images, say
             store = _Store(link, Offer(self.settings, None))
             pool, shapes = store.begin(None if counted else data), store.plan.arrays
             rounds = Rounds(pool, Own(train, shapes, samples), link.progress)
@@ -178,6 +180,7 @@ class _Store:
         self.notices = _announce(plan, progress)
         if self.pool.private:
             require_sampler()
+            data = None if data is None else as_table(data)  # may fail, so before any store spends
         if data is not None:
             ledger.check(data, plan.epsilon)
         elif self.pool.private:
@@ -214,7 +217,7 @@ def _announce(plan: Plan, progress: Progress) -> list[str]:
         if plan.level == "store" and plan.per_round < 100:
             notices.append(
                 f"Hiding one store among {plan.per_round} takes so much noise that the model may "
-                "be poor. Store-level privacy suits hundreds of stores."
+                "be poor. Store-level privacy needs a --per-round of 100 or more."
             )
     if plan.aggregate == "plain":
         notices.append("Secure aggregation is off: the coordinator sees each store's update.")

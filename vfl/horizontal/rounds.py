@@ -60,6 +60,13 @@ class History:
     clips: list[float] = field(default_factory=list)
     attendance: list[int] = field(default_factory=list)
 
+    @property
+    def settled(self) -> bool | None:
+        """Whether the loss has stopped falling, if it is known."""
+        if not self.losses:
+            return None
+        return len(self.losses) > 5 and min(self.losses[-5:]) > 0.995 * min(self.losses[:-5])
+
 
 class Rounds:
     def __init__(self, pool: Pool, learner: Learner, progress: Progress) -> None:
@@ -67,15 +74,13 @@ class Rounds:
         self.history = History()
         self._run_up = 0  # rounds since momentum last started from rest
         self.clip = self.plan.clip or learner.clip
-        # Where every round sees every store and weight, rounds can build on each other.
-        self.complete = self.plan.keep == 1 and self.plan.per_round == self.plan.stores
 
     def run(self, weights: np.ndarray) -> np.ndarray:
         plan, pool, learner = self.plan, self.pool, self.learner
         self._unsent = np.zeros(len(weights))
         shares = np.geomspace(1, plan.noise_decay**-2, plan.rounds)
         shares *= pool.unspent / shares.sum()
-        momentum = learner.momentum if self.complete else 0.0
+        momentum = learner.momentum if plan.complete else 0.0
         # Noise and the choice of stores average out over the last rounds.
         jitters = pool.private or plan.per_round < plan.stores
         tail = math.ceil(plan.rounds / 4) if learner.convex and jitters else 1
@@ -96,9 +101,11 @@ class Rounds:
                 push = min(momentum, self._run_up / (self._run_up + 3)) * (ahead - previous)
                 self._run_up += 1
                 previous, ahead = ahead, ahead + push
-            self.history.steps.append(float(np.linalg.norm(step)))
+            self.history.steps.append(_length(step))
             self.history.attendance.append(len(pool.counted))
             self.progress.update(number + 1, detail=f"{len(pool.counted)} stores")
+        if self.history.settled is False:
+            self.progress.notice("The loss was still falling at the end. Give more --rounds.")
         return result
 
     def _supports(self, size: int) -> Iterator[Support]:
@@ -143,7 +150,7 @@ class Rounds:
             return self.pool.average(update, self.learner.samples)
         average = self.pool.average(np.append(update, loss), self.learner.samples)
         self.history.losses.append(float(average[-1]))
-        if self.complete and self.learner.review(
+        if self.plan.complete and self.learner.review(
             update, average[:-1], average[-1], self.pool.counted
         ):
             self._run_up = 0
@@ -152,8 +159,7 @@ class Rounds:
     def _average_clipped(self, weights: np.ndarray, support: Support, share: float) -> np.ndarray:
         """Store-level privacy. Stores count equally, since a weight would widen the bound."""
         update, _ = self._local_update(weights, support)
-        with np.errstate(over="ignore"):
-            norm = float(np.linalg.norm(update))
+        norm = _length(update)
         update *= self.clip / max(norm, self.clip)
         return self._release(update, np.array([norm]), share, per_store=1)
 
@@ -186,3 +192,8 @@ class Rounds:
             excess, noise = pool.add_noisy(np.sum((norms <= self.clip) - quantile), 1, part)
             self.clip *= math.exp(-0.5 * np.clip(excess / (count + noise), -1, 1))
         return total / count
+
+
+def _length(vector: np.ndarray) -> float:
+    """The L2 norm, without BLAS, whose threads would spin for longer than the sum takes."""
+    return math.sqrt(np.einsum("i,i", vector, vector))

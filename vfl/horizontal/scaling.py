@@ -70,10 +70,13 @@ def _noisy(
 
     places = range(len(columns))
     centres, radii = np.zeros(len(columns)), np.full(len(columns), _UNSCALED_CAP)
-    counts, noise = release([np.sum(~np.isnan(column)) for column in columns], 0.05)
-    counts = np.maximum(np.minimum(counts, rows), 2 * noise)
-    passes = 1 if rows < 5 * noise else 2 if rows < 40 * noise else 3  # as many as the rows bear
-    found = np.zeros(len(columns), bool)
+    tallies, noise = release([(np.sum(c == 1), np.sum(np.abs(c - 1) > 0)) for c in columns], 0.08)
+    ones, others = tallies.T
+    # A tick box: 1 or nothing. Filling its gaps with the mean would erase the difference.
+    ticks = (ones > 4 * noise) & (others < np.minimum(3.5 * noise, ones / 2))
+    counts = np.maximum(np.minimum(ones + others, rows), 2 * noise)
+    passes = 1 if rows < 6 * noise else 2 if rows < 50 * noise else 3  # as many as the rows bear
+    found = ticks.copy()
     for _ in range(passes):
         distances = [_histogram(columns[at] - centres[at]) for at in places]
         histograms, noise = release(distances, 0.6 / passes)
@@ -84,7 +87,7 @@ def _noisy(
         # A shift that the noise could explain is shrunk away, and none leaves the radius.
         shifts = sums / counts * sums**2 / (sums**2 + noise**2)
         centres = centres + radii * np.clip(shifts, -1, 1)
-    sums, noise = release([np.abs(offsets(at)).sum() for at in places], 0.15)
+    sums, noise = release([np.abs(offsets(at)).sum() for at in places], 0.12)
     # The mean distance bears noise better than the variance; for a bell curve they differ by 1.25.
     spreads = np.clip(1.25 * np.maximum(sums, 2 * noise) / counts, 1 / 16, 1)
     if not found.all():
@@ -93,10 +96,13 @@ def _noisy(
             f"{len(found)} columns of numbers. Those are taken to lie within ±{_UNSCALED_CAP:g}, "
             "so the model may be poor. Rescale them by known constants, or raise --epsilon."
         )
-    return [
+    rules: list[Numeric | None] = [
         Numeric("", centre, radius * spread, low=centre - radius, high=centre + radius)
         for centre, radius, spread in np.column_stack([centres, radii, spreads]).tolist()
     ]
+    for tick in np.flatnonzero(ticks):
+        rules[tick] = Numeric("", min(1.0, float(ones[tick] / rows)), 0.5, 0.0, 0.0, 1.0)
+    return rules
 
 
 def _histogram(offsets: np.ndarray) -> np.ndarray:

@@ -127,6 +127,10 @@ def test_the_coordinator_receives_only_fresh_uniform_words():
 
 
 def test_the_coordinator_is_never_given_both_seeds_of_a_store(monkeypatch):
+    async def inline(function, *arguments):  # keeps each store's two seeds next to each other
+        return function(*arguments)
+
+    monkeypatch.setattr(asyncio, "to_thread", inline)
     dealt, split = [], masking.Shamir.split
     monkeypatch.setattr(masking.Shamir, "split", lambda *a: dealt.append(split(*a)) or dealt[-1])
     _, seen = add_up(4, 3, faults={2: (masking.MASKED, vanish)})

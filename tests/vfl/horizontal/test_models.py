@@ -69,6 +69,17 @@ def test_stores_far_apart_in_every_column_and_in_their_slopes_still_converge():
     assert np.abs(model.predict(X) - plain.predict(X)).mean() < 0.03 * frame.target.std()
 
 
+def test_an_effect_in_the_small_difference_of_two_columns_is_found():
+    rng = np.random.default_rng(0)
+    revenue, margin = rng.lognormal(8, 1, 900), rng.normal(0, 50, 900)
+    frame = pd.DataFrame({"revenue": revenue, "cost": revenue - margin, "target": margin})
+    X, plain = pooled(frame, Ridge(alpha=1e-3))
+    for rounds, settled in [(2, False), (50, True)]:
+        store = federate(split(frame, "cost"), "target", task="linear", C=1e3, rounds=rounds)[1]
+        assert store.history.settled is settled
+    assert np.abs(store.model.predict(X) - plain.predict(X)).mean() < 0.01 * margin.std()
+
+
 def shop(seed, towns):
     rng = np.random.default_rng(seed)
     columns = {

@@ -145,6 +145,20 @@ def test_the_clip_finds_its_quantile_and_the_noise_decays():
     assert 999 < store.accountant.epsilon() <= 1000
 
 
+def test_a_tick_box_keeps_its_meaning_under_noise():
+    ticked = np.arange(3000) % 3 == 0
+    frame = pd.DataFrame({"member": np.where(ticked, 1, np.nan), "y": ticked * 1})
+    model = federate([frame[:1500], frame[1500:]], epsilon=3, rounds=10)[1].model
+    assert model.predict({"member": [1, np.nan]}).tolist() == ["1", "0"]
+
+
+def test_images_are_entered_in_the_ledger():
+    job, images = FedAvg(rounds=1, epsilon=1), np.random.default_rng(0).random((2, 30, 4, 4))
+    stores = [partial(job.join_with, train=list, data=own) for own in images]
+    run_locally([partial(job.coordinate, weights=[np.zeros(2)]), *stores])
+    assert ledger.account(images[0].reshape(30, -1)).epsilon == 1
+
+
 def test_at_store_level_no_store_names_a_class_or_a_category():
     tables = [customers(seed, 200)[0] for seed in range(2)]
     model = federate(tables, epsilon=3, level="store", rounds=2)[1].model
