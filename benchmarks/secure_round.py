@@ -3,9 +3,9 @@
     python -m benchmarks.secure_round [--install]
 
 Both average the same float32 vectors, with every pair of stores sharing a mask and a majority as
-the threshold. Each runs in one process, once over TLS on loopback and once with no transport. Our
-set-up is counted and Flower's is not. Flower's own workflow and client mod talk directly by gRPC,
-without the SuperLink and the process for each message that a deployment of it adds.
+the threshold. Each runs once over TLS on loopback and once with no transport. Our set-up is
+counted, Flower's is not, and nobody's imports are. Flower's own workflow and client mod talk
+directly by gRPC in one process, without the SuperLink that a deployment of it adds.
 """
 
 import argparse
@@ -14,43 +14,52 @@ import os
 import statistics
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 
-import vfl
 from benchmarks import peers
-from vfl.link import run_locally
+from vfl.horizontal import FedAvg
+from vfl.link import connect, listen, run_locally
 
 FLOWER = peers.Peer("flower", ("flwr==1.42.0",))
 FLOWER_SCRIPT = Path(__file__).with_name("secure_round_flower.py")
-ROUNDS = 5  # in each run
+ROUNDS = 10  # in each run
 
 
-def run_on_loopback(parties):
-    def connect(party):
-        with vfl.connect(hub.address, code=hub.code) as link:
-            return party(link)
+def store(link, job, vector, count):
+    job.join_with(link, lambda _: [vector], count)
 
-    with ThreadPoolExecutor(len(parties)) as threads:
-        with vfl.listen("127.0.0.1:0", partners=len(parties) - 1) as hub:
-            others = threads.map(connect, parties[1:])
-            first = parties[0](hub)
-        return [first, *others]
+
+def connected(party, address, code):
+    """The CPU time of one store, in a process of its own."""
+    start = time.process_time()
+    with connect(address, code=code) as link:
+        party(link)
+    return time.process_time() - start
 
 
 def ours(vectors, counts, transport):
-    job = vfl.FedAvg(rounds=ROUNDS, per_round=len(counts))
-    parties = [partial(job.coordinate, weights=[np.zeros_like(vectors[0])])]
-    parties += [
-        partial(job.join_with, train=lambda _, vector=vector: [vector], data=count)
+    job = FedAvg(rounds=ROUNDS, per_round=len(counts))
+    coordinate = partial(job.coordinate, weights=[np.zeros_like(vectors[0])])
+    stores = [
+        partial(store, job=job, vector=vector, count=count)
         for vector, count in zip(vectors, counts, strict=True)
     ]
-    start = time.process_time()
-    (average,) = (run_on_loopback if transport == "loopback" else run_locally)(parties)[0].weights
-    seconds = (time.process_time() - start) / ROUNDS
+    start, elsewhere = time.process_time(), 0.0
+    if transport == "memory":
+        outcome = run_locally([coordinate, *stores])[0]
+    else:
+        with ProcessPoolExecutor(len(stores), get_context("forkserver")) as processes:
+            with listen("127.0.0.1:0", partners=len(stores)) as hub:
+                runs = [processes.submit(connected, s, hub.address, hub.code) for s in stores]
+                outcome = coordinate(hub)
+            elsewhere = sum(run.result() for run in runs)
+    seconds = (time.process_time() - start + elsewhere) / ROUNDS
+    (average,) = outcome.weights
     error = np.abs(average - np.average(vectors, axis=0, weights=counts)).max()
     return {"seconds": seconds, "error": float(error)}
 

@@ -122,7 +122,7 @@ def record_averaging(
             channel.tap = partial(tap, store, channel)
         await serve(Roster(channels, plan.threshold), method, count)
 
-    def join(store: int, link: Link) -> np.ndarray:
+    def join(store: int, link: Link) -> tuple[np.ndarray, np.ndarray]:
         def run(step: Any) -> Any:
             return link.run(lambda _: step)
 
@@ -131,11 +131,12 @@ def record_averaging(
         learner = Linear(pool, columns, labels[:, None], sum(len(y) for _, y in stores), inputs)
         weights = Rounds(pool, learner, SILENT).run(np.zeros(inputs + 1))
         run(member.end())
-        return weights
+        return weights, learner.curvature
 
     parties = [partial(join, store) for store in range(count)]
-    _, final, *_ = run_locally([lambda link: link.run(coordinate), *parties])
-    return CoordinatorView(np.array(vectors), np.array(totals), final)
+    _, (final, curvature), *_ = run_locally([lambda link: link.run(coordinate), *parties])
+    # Updates are gradients divided by a curvature that the coordinator knows, and so can undo.
+    return CoordinatorView(np.array(vectors) @ curvature, np.array(totals) @ curvature, final)
 
 
 async def _only(channels: list[Channel]) -> Channel:

@@ -66,7 +66,7 @@ class Linear(RowLearner):
         shortening = max(1, math.ceil(excess * self._reach / 1.5))
         self._substeps = min(shortening, _MAX_SUBSTEPS)
         self._step = self._reach / shortening
-        self._inverse = np.linalg.inv(bound)
+        self.curvature, self._inverse = bound, np.linalg.inv(bound)
         if not pool.private or plan.level == "record":
             self.momentum, self.clip = 0.9, math.sqrt(inputs + 1)
         self._lengths = np.linalg.norm(self._design, axis=1)
