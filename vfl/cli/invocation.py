@@ -16,15 +16,20 @@ from protocols.errors import InputError, VflError
 from vfl.cli.terminal import PROGRESS
 
 
-def invoke(name: str, arguments: list[str]) -> int:
+def parser(name: str) -> Any:
+    """The command of this name, ready to parse its arguments."""
     app = typer.Typer(
         add_completion=False,
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
+    app.command(name)(_with_flags(import_module(f"vfl.cli.{name}").command))
+    return typer.main.get_command(app)
+
+
+def invoke(name: str, arguments: list[str]) -> int:
     try:
-        app.command(name)(_with_flags(import_module(f"vfl.cli.{name}").command))
-        typer.main.get_command(app).main(arguments, prog_name=f"vfl {name}")
+        parser(name).main(arguments, prog_name=f"vfl {name}")
     except SystemExit as stop:
         return int(stop.code or 0)
     except Exception as error:
