@@ -87,7 +87,7 @@ class Job:
         self._run(commands)
         pooled = pd.concat(map(self.read, self.files), axis=1, join="inner")
         labels, columns = pooled.pop(self.label), scale(pooled.to_numpy(float))
-        model = LogisticRegression(C=1, tol=1e-10, max_iter=10_000).fit(columns, labels)
+        model = LogisticRegression(tol=1e-10, max_iter=10_000).fit(columns, labels)
         ours = self.read(self.folder / "scores.csv")["score"][pooled.index]
         distance = np.abs(ours.to_numpy() - model.predict_proba(columns)[:, 1])
         print(f"  distance     mean {distance.mean():.1e}, largest {distance.max():.1e}")

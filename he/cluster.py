@@ -14,12 +14,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any
 
-from he.errors import ClusterError
+from he.errors import BackendError, ClusterError
 
 try:
     import distributed
 except ImportError:
-    raise ClusterError("A cluster needs Dask: pip install 'vfl-toolkit[dask]'") from None
+    raise BackendError(
+        "A cluster needs the extra 'dask'. Install it with: pip install 'vfl-toolkit[dask]'"
+    ) from None
 
 # Keys stay at the workers between calls. Anything large is the data of one call.
 _SHARED_KEPT = 16

@@ -11,6 +11,7 @@ from protocols.alignment import Matching, align, id_set
 from protocols.channel import Channel, greet
 from protocols.errors import InputError
 from protocols.guards import ROWS_AN_UNKNOWN
+from protocols.progress import SILENT, Progress
 from vfl.link import Link
 from vfl.tables import as_table
 from vfl.tables.cells import counted, fold
@@ -142,18 +143,21 @@ def advise(
             "To match IDs alone, use `vfl psi`."
         )
 
-    async def count(channels: list[Channel], items: Any, **settings: Any) -> tuple[Overlap, Any]:
+    async def count(
+        channels: list[Channel], items: Any, progress: Progress = SILENT, **settings: Any
+    ) -> tuple[Overlap, Any]:
         counting = Matching(count_only=True, hint=False, **settings)
         result = await align(
-            channels, items, hub=link.listening, settings=counting, progress=link.progress
+            channels, items, hub=link.listening, settings=counting, progress=progress
         )
         return Overlap(len(items), result.partner_sizes[0], result.shared or 0), result.hint
 
     async def conversation(channels: list[Channel]) -> Advice:
         await greet(channels[0], "advise", {})
         of_ids, hint = await count(
-            channels, ids, ignore_case=ignore_case, max_partner_ids=max_partner_ids
+            channels, ids, link.progress, ignore_case=ignore_case, max_partner_ids=max_partner_ids
         )
+        link.progress.start("Matching column names")
         return Advice(of_ids, (await count(channels, names))[0], hint)
 
     return link.run(conversation)

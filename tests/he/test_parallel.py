@@ -1,4 +1,5 @@
 import itertools
+import sys
 
 import pytest
 from hypothesis import given
@@ -6,6 +7,7 @@ from hypothesis import strategies as st
 
 import he
 from he import parallel
+from he.errors import BackendError
 
 
 def test_nested_maps_keep_their_order_and_do_not_deadlock():
@@ -38,3 +40,10 @@ def test_a_cpu_without_the_instructions_gets_the_portable_back_end(monkeypatch):
     monkeypatch.setenv("VFL_BACKEND", "ifma")
     with pytest.raises(he.BackendError, match="not available"):
         he.backend.name()
+
+
+def test_a_cluster_without_dask_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    monkeypatch.delitem(sys.modules, "he.cluster", raising=False)
+    with pytest.raises(BackendError, match=r"toolkit\[dask\]"), parallel.cluster("unused"):
+        pass

@@ -89,6 +89,7 @@ def test_the_command_draws_the_overlap(tmp_path):
     assert (summary["advice"], summary["shared"]) == ("vertical", shared)
     assert f"both: {shared} IDs, 0 columns" in hotpot.ok().stdout
     assert "////" in hotpot.stdout
+    assert "Matching column names" in hotpot.stderr
     assert "vfl train hotpot.csv --id phone --label LABEL --listen" in hotpot.stdout
     assert "--code CODE" in summary["commands"][1]
 

@@ -14,7 +14,10 @@ class Waiver(StrEnum):
 
 Allow = Annotated[
     list[Waiver] | None,
-    Option(help="Waive a guard that protects this party's own data. Repeatable."),
+    Option(
+        metavar="|".join(Waiver),
+        help="Waive a guard that protects this party's own data. Repeatable.",
+    ),
 ]
 Repeats = Annotated[
     Literal["error", "first", "last"], Option(help="Which row counts when an ID's rows differ.")

@@ -19,12 +19,15 @@ DEFAULT_OUT = Path("scores.csv")
 
 
 def command(
-    file: Annotated[Path, Argument(help="The rows to score, with the columns used in training.")],
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="The rows to score, with the columns used in training.")
+    ],
     model: Annotated[Path, Option(metavar="DIR", help="The folder that training wrote.")],
     link: common.LinkOptions,
     reading: common.Reading,
     out: Annotated[
-        Path | None, Option(metavar="SCORES.csv", help="Where the guest's scores go; scores.csv.")
+        Path | None,
+        Option(metavar="SCORES.csv", help="Where the scores go; scores.csv if not given."),
     ] = None,
     ids: Annotated[
         list[str] | None,

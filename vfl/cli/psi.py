@@ -119,7 +119,7 @@ def _match(options: Options, link: common.LinkOptions, reading: common.IdReading
     summary: dict[str, Any] = {"shared": result.shared, "rows_written": None}
     own = counted(len(ids), "ID")
     if result.shared is None:
-        lines = [f"Matched {own}. This side gave no --out, so it was not sent the result."]
+        lines = [f"Compared {own}. This side gave no --out, so it was not sent the result."]
     else:
         lines = [f"Shared: {result.shared:,} of your {own}."]
     if options.out:

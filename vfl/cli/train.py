@@ -59,7 +59,9 @@ class PointsOptions:
 
 
 def command(
-    file: Annotated[Path, Argument(help="This party's table: CSV, TSV, xlsx or Parquet.")],
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="This party's table: CSV, TSV, xlsx or Parquet.")
+    ],
     ids: matching.Ids,
     out: Annotated[
         Path, Option(metavar="DIR", help="The folder for this party's half and report.")

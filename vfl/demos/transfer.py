@@ -56,7 +56,7 @@ def run(out: Path) -> dict[str, Any]:
         f"\nThe new shop received {sender['bytes_sent']:,} bytes, and paired "
         f"{len(target['columns'])} of its columns with the source's.\n"
         f"Cross-validation {'kept' if target['used_source'] else 'dropped'} the source, "
-        f"with lambda {target['lambda']:.3g}.\n\n"
+        f"with lambda {target['lambda']:,.4g}.\n\n"
         f"How well each model ranks its next {LATER_ROWS:,} customers (AUC; 0.5 is a coin toss):\n"
         f"  {auc['alone']:.3f}  its own {NEW_ROWS} rows alone\n"
         f"  {auc['transfer']:.3f}  with the source\n\n"

@@ -83,5 +83,5 @@ def _pooled_auc(hotpot: Table, tea: Table, held: np.ndarray) -> float:
     columns = np.hstack(
         [prepare(part.take(np.flatnonzero(~test))).transform(part) for part in parts]
     )
-    model = LogisticRegression(C=1.0, tol=1e-8).fit(columns[~test], labels[~test])
+    model = LogisticRegression(tol=1e-8).fit(columns[~test], labels[~test])
     return float(roc_auc_score(labels[test], model.decision_function(columns[test])))

@@ -17,6 +17,7 @@ def test_the_demo_matches_pooled_plaintext_and_can_run_again(tmp_path):
         (tmp_path / "vfl-demo" / name).write_text("earlier")
     result = run_vfl("demo", "--json", cwd=tmp_path).ok()
 
+    assert "Warning" not in result.stderr
     auc = result.summary["auc"]
     assert auc["together"] > auc["alone"] + 0.03
     assert auc["together"] == pytest.approx(auc["pooled"], abs=0.001)
