@@ -142,7 +142,8 @@ class Trainer:
         self.state = State(
             old.passes + 1, old.finished, [*old.losses[:model], curve], search, pilot
         )
-        total = max(len(curve) + 1, min(len(curve) / max(step.progress, 0.01), len(curve) + 12))
+        # At least two more, so that the bar does not fill during a pass that may not be the last.
+        total = max(len(curve) + 2, min(len(curve) / max(step.progress, 0.01), len(curve) + 12))
         if step.action == "finish":
             finished = [*old.finished, self.design.coefficients(search.trial).tolist()]
             self.state = replace(self.state, finished=finished, search=None, pilot=None)
@@ -155,7 +156,7 @@ class Trainer:
 
     def begin(self) -> None:
         self._done = self.state.passes
-        self.progress.start("Training", max(self._done + 1, USUAL_PASSES * self.plan.models))
+        self.progress.start("Training", max(self._done + 2, USUAL_PASSES * self.plan.models))
 
 
 async def train_as_guest(trainer: Trainer, key: he.PrivateKey, targets: list[Target]) -> State:

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss, roc_auc_score
 
 import vfl
+from protocols.progress import Progress
 from tests.support.vertical import binary_job, coin, exact_logistic, fit_parties, parts_and_score
 from vfl.link import run_locally
 
@@ -223,3 +224,24 @@ def test_a_damaged_model_file_loads_or_gives_a_named_error(joint, tmp_path, data
     except vfl.InputError:
         return
     assert half.predictions(half.scores(GUEST)).shape == (200, 2)
+
+
+def test_the_progress_bar_fills_only_when_training_ends():
+    class Bar(Progress):
+        def start(self, task, total=None):
+            self.total = total
+            self.shown = shown if task == "Training" else []
+
+        def update(self, done, total=None, detail=""):
+            self.total = total or self.total
+            self.shown.append((done, self.total))
+
+    def guest(link):
+        link.progress = Bar()
+        Logistic().fit(GUEST, LABELS, ids=IDS, link=link)
+
+    shown = []
+    run_locally([guest, lambda link: Logistic().fit(HOST, ids=IDS, link=link)])
+    *during, last = (done / total for done, total in shown)
+    assert max(during) < 0.99
+    assert last == 1
