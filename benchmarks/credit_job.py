@@ -31,7 +31,8 @@ from vfl.demos.processes import free_address, run_programs
 from vfl.report import byte_size
 
 MEASURED = Path(__file__).with_name("measured.py").resolve()
-DELAY, RATE = 0.05, 100e6  # seconds and bits a second, each way
+RATE = 100e6  # bits a second, each way
+ROUND_TRIPS = 0.05, 0.1  # seconds
 
 
 @dataclass
@@ -69,13 +70,13 @@ class Job:
     id: str = "id"
     label: str = "y"
 
-    def train(self, relayed=False):
+    def train(self, round_trip=None):
         commands = [
             ["train", file, "--id", self.id, "--out", f"half{party}", "--overwrite"]
             for party, file in enumerate(self.files)
         ]
         commands[0] += ["--label", self.label]
-        return self._run(commands, relayed)
+        return self._run(commands, round_trip)
 
     def show_distance(self):
         """Compare `vfl predict` with scikit-learn, through none of the toolkit's own code."""
@@ -102,9 +103,10 @@ class Job:
     def read(self, file):
         return pd.read_csv(file, dtype={self.id: str}).set_index(self.id)
 
-    def _run(self, commands, relayed=False):
+    def _run(self, commands, round_trip=None):
         address, (guest, *hosts) = free_address(), commands
-        with Relay(address, DELAY, RATE) if relayed else contextlib.nullcontext() as relay:
+        slow = Relay(address, round_trip / 2, RATE) if round_trip else contextlib.nullcontext()
+        with slow as relay:
             programs = {"guest": [MEASURED, *guest, "--listen", address, "--partners", len(hosts)]}
             for number, host in enumerate(hosts, start=1):
                 dialled = relay.address if relay else address
@@ -136,9 +138,9 @@ def whole_job(job, three, relay):
         f"  One textbook pass on phe takes {baseline:.0f} s (scaled up from {after.sampled_rows} "
         f"rows): {baseline / run.cpu:.1f} times this whole job's CPU."
     )
-    if relay:
-        slow = job.train(relayed=True)
-        slow.show(f"Through {DELAY * 1000:g} ms and {RATE / 1e6:g} Mbit/s, each way")
+    for round_trip in ROUND_TRIPS if relay else ():
+        slow = job.train(round_trip)
+        slow.show(f"Through {RATE / 1e6:g} Mbit/s with a round trip of {round_trip * 1000:g} ms")
         transfer = max(party["bytes_sent"] for party in slow.parties) * 8 / RATE
         print(
             f"  That is {slow.wall / max(run.wall, transfer):.2f} times the larger of compute "

@@ -10,7 +10,7 @@ def column_bits(family: Family, rows: int) -> int:
     """Fractional bits. Each one more doubles the range of exponents, and so costs time."""
     if family is not LOGISTIC:
         return 16
-    return 8 if rows >= 10_000 else 10
+    return 8 if rows >= 4000 else 10
 
 
 class Design:

@@ -29,9 +29,7 @@ class Record:
     partner_columns: list[int]
     passes: int
     resumed_passes: int  # of `passes`, those done by an earlier, interrupted run
-    losses: list[
-        list[float]
-    ]  # the estimated mean loss after each pass, for each model
+    losses: list[list[float]]  # the estimated mean loss after each pass, for each model
     key_bits: int
     backend: str
     seconds: dict[str, float]  # by phase, with the names that `log` uses
