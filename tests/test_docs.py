@@ -8,6 +8,7 @@ import re
 import shlex
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from tests.support.vertical import binary_job, pooled_probabilities, standard
 from vfl import story
 from vfl.cli import COMMANDS
 from vfl.cli.invocation import parser
+from vfl.link import run_locally
 
 PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
@@ -170,3 +172,33 @@ def test_the_intersection_over_a_link():
         )
         partner = pool.submit(run, typed, code=code, frame={"phone": ["a", "b"]})
         assert list(vfl.intersect(["b", "c"], link)) == list(partner.result()["shared"]) == ["b"]
+
+
+def test_the_federated_averaging_example():
+    job, coordinator, *store = example("docs/horizontal.md", "vfl.FedAvg(").splitlines()
+    parts, labels = binary_job(6000)
+    pooled = np.hstack(parts)
+
+    def play(lines, rows, link):
+        return run(
+            "\n".join([job, *lines]), link=link, X=pooled[rows], y=labels[rows], X_later=pooled
+        )
+
+    stores = [partial(play, store, slice(at, None, 3)) for at in range(3)]
+    outcome = run_locally([partial(play, [coordinator], slice(0)), *stores])[1]["outcome"]
+    assert outcome.accountant.epsilon() <= 3
+    errors = outcome.model.predict_proba(pooled)[:, 1] - pooled_probabilities(parts, labels)
+    assert np.abs(errors).mean() < 0.05
+
+
+def test_the_transfer_example():
+    imports, _, source, *target = example("docs/horizontal.md", "send_source(X").splitlines()
+    parts, labels = binary_job(6000)
+    pooled = np.hstack(parts)
+
+    def play(lines, rows, link):
+        given = {"X": pooled[rows], "y": labels[rows], "X_later": pooled}
+        return run("\n".join([imports, *lines]), link=link, **given)
+
+    roles = [partial(play, [source], slice(100, None)), partial(play, target, slice(100))]
+    assert run_locally(roles)[1]["result"].used_source

@@ -1,6 +1,5 @@
 import contextlib
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -9,6 +8,7 @@ from hypothesis import strategies as st
 
 import he
 from he import EncryptedArray
+from tests.support.memory import memory_cap
 
 
 def header(array):
@@ -101,11 +101,5 @@ def warm(backend, documents):
 def test_damaged_bytes_raise_only_named_errors(warm, documents, which, at, junk, cut):
     read, data = documents[which]
     damaged = data[:at] + junk + data[at + (len(junk) if cut is None else cut) :]
-    tracemalloc.start()
-    try:
-        with contextlib.suppress(he.HeError):
-            read(damaged)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < 1 << 20
+    with memory_cap(2**20), contextlib.suppress(he.HeError):
+        read(damaged)

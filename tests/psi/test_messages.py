@@ -10,10 +10,12 @@ import psi
 from psi import curve, wire
 from psi.curve import P
 from psi.wire import Kind
+from tests.support.memory import memory_cap
 from tests.support.psi_runs import points
 
 MODES = {"ecdh": {}, "count": {"count_only": True}, "rsa": {"protocol": "rsa"}}
 STEPS = ("setup", "request", "response", "share", "state")
+ROOM = 2**28  # enough to load the kernels, should that fall within a test
 CASES = [(mode, step) for mode in MODES for step in STEPS if (mode, step) != ("count", "share")]
 
 
@@ -60,7 +62,7 @@ def damaged(draw, data):
 @given(data=st.data())
 def test_any_damage_is_refused(servers, mode, step, data):
     message, take = reach(servers, mode, step)
-    with pytest.raises(psi.MessageError):
+    with memory_cap(ROOM), pytest.raises(psi.MessageError):
         take(data.draw(damaged(message)))
 
 
@@ -72,7 +74,7 @@ def test_damage_under_a_good_checksum_raises_no_other_error(servers, mode, step,
     first = int(step == "response")  # its first frame has no body
     index = data.draw(st.integers(first, len(list(wire.split(message))) - 1))
     message = rewrite(message, index, lambda body: data.draw(damaged(body)))
-    with contextlib.suppress(psi.MessageError):
+    with memory_cap(ROOM), contextlib.suppress(psi.MessageError):
         assert take(message) is not None
 
 

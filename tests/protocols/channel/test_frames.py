@@ -2,7 +2,6 @@ import asyncio
 import contextlib
 import random
 import struct
-import tracemalloc
 
 import pytest
 from hypothesis import given
@@ -13,6 +12,7 @@ from protocols.channel.connection import Join
 from protocols.channel.frames import MAX_FRAME, Frame, Parser, Type
 from protocols.channel.session import Session
 from protocols.errors import ProtocolError
+from tests.support.memory import memory_cap
 
 FRAMES = st.builds(
     Frame, st.sampled_from(Type), st.text("abc /", max_size=255), st.binary(max_size=300)
@@ -96,8 +96,7 @@ def test_a_partner_that_ignores_the_window_is_refused(size, count):
 @given(st.lists(FRAMES, min_size=1, max_size=5), st.integers())
 def test_damaged_streams_raise_only_named_errors_in_little_memory(sent, seed):
     generator = random.Random(seed)
-    tracemalloc.start()
-    try:
+    with memory_cap(2**20):
         for _ in range(30):
             stream = bytearray(b"".join(map(encode, sent)))
             for _ in range(generator.randrange(4)):
@@ -107,9 +106,6 @@ def test_damaged_streams_raise_only_named_errors_in_little_memory(sent, seed):
                 for frame, acknowledged in Parser().feed(stream):
                     session.deliver(frame, acknowledged)
             assert str(session.failure).isprintable()
-        assert tracemalloc.get_traced_memory()[1] < 2**20
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(
@@ -127,13 +123,8 @@ def test_damaged_streams_raise_only_named_errors_in_little_memory(sent, seed):
 )
 @pytest.mark.parametrize("record_type", [Join, list[int], dict[str, str]])
 def test_hostile_records_are_refused_in_little_memory(data, record_type):
-    tracemalloc.start()
-    try:
-        with pytest.raises(ProtocolError):
-            frames.decode(data, record_type, "test")
-        assert tracemalloc.get_traced_memory()[1] < 2**22
-    finally:
-        tracemalloc.stop()
+    with memory_cap(2**22), pytest.raises(ProtocolError):
+        frames.decode(data, record_type, "test")
 
 
 @given(st.integers())

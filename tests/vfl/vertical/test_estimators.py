@@ -13,8 +13,10 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import vfl
 from protocols.progress import Progress
+from tests.support.memory import memory_cap
 from tests.support.vertical import binary_job, coin, exact_logistic, fit_parties, parts_and_score
 from vfl.link import run_locally
+from vfl.loading import load
 
 Logistic = vfl.VerticalLogisticRegression
 (GUEST, HOST), LABELS = binary_job(200, (2, 2))
@@ -220,7 +222,8 @@ def test_a_damaged_model_file_loads_or_gives_a_named_error(joint, tmp_path, data
     text = json.dumps(fields)
     (tmp_path / "model.json").write_text(text[: data.draw(st.none() | st.integers(0, len(text)))])
     try:
-        half = vfl.load(tmp_path).half_
+        with memory_cap(2**24):
+            half = load(tmp_path).half_
     except vfl.InputError:
         return
     assert half.predictions(half.scores(GUEST)).shape == (200, 2)
