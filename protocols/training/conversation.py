@@ -208,7 +208,7 @@ async def train_as_guest(trainer: Trainer, key: he.PrivateKey, targets: list[Tar
             trainer.watch(design.expand @ search.trial, sums)
             gradient = sums - label_sums + penalties * search.trial
 
-            products = search.products(gradient, inverse_hessian)
+            products = search.products(gradient, inverse_hessian, deviation)
             for host in hosts:
                 part = await host.receive_array(PRODUCTS, "<f8", products.size)
                 products += part.reshape(products.shape)
@@ -234,7 +234,7 @@ async def train_as_host(trainer: Trainer) -> State:
 
     for _ in range(len(trainer.state.finished), trainer.plan.models):
         start = await guest.receive_record(START, Start)
-        penalties = design.penalties(start.penalty, 0)
+        penalties, deviation = design.penalties(start.penalty, 0), _gradient_noise(start.penalty)
         inverse_hessian = await asyncio.to_thread(
             design.inverse_hessian, start.curvature * ones, penalties
         )
@@ -256,13 +256,13 @@ async def train_as_host(trainer: Trainer) -> State:
             work = [read_gradient(guest, guest_key, own, shares, design.integers, trainer.advance)]
             offers = [
                 offer_tables([guest], key, theirs, shares, no_labels, ones, trainer.advance),
-                open_sums(guest, key, theirs, _gradient_noise(start.penalty), no_offsets),
+                open_sums(guest, key, theirs, deviation, no_offsets),
             ] if key else []  # fmt: skip
             sums, *_ = await together(*work, *offers)
             trainer.watch(design.expand @ search.trial, sums)
             gradient = sums @ design.expand + penalties * search.trial
 
-            await guest.send_array(PRODUCTS, search.products(gradient, inverse_hessian).ravel())
+            await guest.send_array(PRODUCTS, search.products(gradient, inverse_hessian, deviation))
             step = await guest.receive_record(STEP, Step)
             search = search.after(step, gradient, inverse_hessian)
             await trainer.record(step, search, None)

@@ -18,6 +18,7 @@ MEMORY = 30
 MAX_PASSES = 200
 # Distances to the optimum are Newton decrements, in standard errors of the weights.
 CLOSE_ENOUGH = 0.3
+NOISE_MARGIN = 2
 PATIENCE = 4
 
 
@@ -47,10 +48,16 @@ class Search(Struct):
             changes.append((gradient - self.gradient).tolist())
         return np.reshape(steps, (-1, len(gradient))), np.array([*changes, gradient])
 
-    def products(self, gradient: np.ndarray, inverse_hessian: np.ndarray) -> np.ndarray:
+    def products(
+        self, gradient: np.ndarray, inverse_hessian: np.ndarray, noise: float
+    ) -> np.ndarray:
         """Steps, then preconditioned gradients, each times every gradient."""
         steps, gradients = self._vectors(gradient)
-        return np.vstack([steps, gradients @ inverse_hessian]) @ gradients.T
+        products = np.vstack([steps, gradients @ inverse_hessian]) @ gradients.T
+        # Only the decrement uses this entry. Without the noise's share it ends the search before
+        # steps that merely follow the noise can spoil the remembered curvature.
+        products[-1, -1] -= NOISE_MARGIN * noise**2 * np.trace(inverse_hessian)
+        return products
 
     def after(self, step: Step, gradient: np.ndarray, inverse_hessian: np.ndarray) -> Self:
         steps, gradients = self._vectors(gradient)
@@ -141,4 +148,4 @@ def _two_loops(
         beta = with_gradients[pair] @ of_gradients + of_steps @ with_steps[:, pair]
         of_steps[pair] = alphas[pair] - beta / curvatures[pair]
     descent = with_gradients[-1] @ of_gradients + of_steps @ with_steps[:, -1]
-    return -of_steps, -of_gradients, sqrt(abs(descent))
+    return -of_steps, -of_gradients, sqrt(max(0, descent))
