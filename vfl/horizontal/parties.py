@@ -1,8 +1,7 @@
 """The coordinator and the stores of federated averaging, as Python calls."""
 
 import secrets
-from collections.abc import Coroutine, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,7 +79,7 @@ class FedAvg:
                 outcome.model = model
             return outcome
 
-        with _telling(link):
+        with link.guarded():
             fedavg.check(self.settings, link.partners)
             shapes = [] if weights is None else describe(weights)
             start = np.zeros(0) if weights is None else flatten(weights)
@@ -88,7 +87,7 @@ class FedAvg:
 
     def join(self, link: Link, X: Any, y: Any) -> Outcome:
         """Train a built-in model on this store's rows. `y` is the labels, or their column in X."""
-        with _telling(link):
+        with link.guarded():
             table = as_table(X)
             if isinstance(y, str):
                 return self.join_rows(link, Rows(table.drop(y), table, table.find(y)))
@@ -99,7 +98,7 @@ class FedAvg:
 
     def join_rows(self, link: Link, rows: Rows) -> Outcome:
         """`join`, for a table that is already split."""
-        with _telling(link):
+        with link.guarded():
             store = _Store(link, Offer(self.settings, rows.columns()))
             rows.check(store.plan)
             pool = store.begin(rows.table)
@@ -116,7 +115,7 @@ class FedAvg:
         `data` is this store's rows, which are only counted and looked up in the ledger. Give their
         number instead if they are no table; the ledger then cannot know them.
         """
-        with _telling(link):
+        with link.guarded():
             counted = isinstance(data, int | np.integer)
             samples = int(data) if counted else len(data)
             if samples < 1:
@@ -240,13 +239,3 @@ def _plain(name: str, value: Any) -> Any:
     if value is not None and name == "positive":
         return as_text(value)
     return value.item() if isinstance(value, np.generic) else value
-
-
-@contextmanager
-def _telling(link: Link) -> Iterator[None]:
-    """Let the others hear of a failure between two messages, rather than wait for this party."""
-    try:
-        yield
-    except BaseException as error:
-        link.close(error)
-        raise
